@@ -1,0 +1,27 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+# A library that is used through its headers alone, so that a cross build needs no second set of packages.
+function(cobatch_header_library name header package)
+  string(MAKE_C_IDENTIFIER "${name}_INCLUDE_DIR" folder)
+  find_path(${folder} ${header} HINTS /usr/include)
+  if(NOT ${folder})
+    message(FATAL_ERROR "${header} was not found. On Debian and Ubuntu, install ${package} or run ./dev build")
+  endif()
+  add_library(${name} INTERFACE IMPORTED GLOBAL)
+  if(NOT ${folder} STREQUAL "/usr/include")  # naming it would hide a cross compiler's own headers
+    target_include_directories(${name} INTERFACE ${${folder}})
+  endif()
+  target_compile_definitions(${name} INTERFACE ${ARGN})
+endfunction()
+
+cobatch_header_library(cli11 CLI/CLI.hpp libcli11-dev)
+cobatch_header_library(highway hwy/highway.h libhwy-dev)
+cobatch_header_library(json nlohmann/json.hpp nlohmann-json3-dev)
+cobatch_header_library(toml toml++/toml.h libtomlplusplus-dev TOML_ENABLE_FORMATTERS=0)
+cobatch_header_library(xxhash xxhash.h libxxhash-dev XXH_INLINE_ALL)
+
+if(COBATCH_STANDALONE)
+  cobatch_header_library(fmt::fmt fmt/format.h libfmt-dev FMT_HEADER_ONLY)
+else()
+  find_package(fmt REQUIRED)  # compiles far sooner
+endif()

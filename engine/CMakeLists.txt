@@ -1,0 +1,22 @@
+add_library(cobatch_engine_settings INTERFACE)
+target_include_directories(cobatch_engine_settings INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(cobatch_engine_settings INTERFACE ${COBATCH_FLOAT_FLAGS})
+target_link_libraries(cobatch_engine_settings INTERFACE fmt::fmt OpenMP::OpenMP_CXX json)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "tuned_ops.cpp$")
+add_library(cobatch_engine STATIC ${sources})
+target_link_libraries(cobatch_engine PUBLIC cobatch_engine_settings)
+
+# One kernel source, compiled once for each instruction set.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(targets AVX2 AVX512 AVX512BF16)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(targets NEON)
+endif()
+foreach(target IN LISTS targets)
+  add_library(cobatch_${target} OBJECT kernels/cpu/tuned_ops.cpp)
+  target_compile_definitions(cobatch_${target} PRIVATE COBATCH_TARGET_${target})
+  target_link_libraries(cobatch_${target} PRIVATE cobatch_engine_settings highway)
+  target_sources(cobatch_engine PRIVATE $<TARGET_OBJECTS:cobatch_${target}>)
+endforeach()

@@ -1,0 +1,105 @@
+// Rows times one panel of 64 outputs: the inner kernel of matrix products and of attention.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <span>
+
+#include "engine/kernels/cpu/lanes.h"
+#include "engine/kernels/sum_order.h"
+
+COBATCH_BEGIN_TARGET
+namespace cobatch::COBATCH_TARGET {
+
+constexpr size_t kTileRows = 6;
+constexpr size_t kCacheLine = 64;
+
+struct PanelProduct {
+  std::span<const Operand* const> x;  // rows of 2 * pairs operands
+  const OperandPair* panel;           // [pairs][64]
+  size_t pairs;
+  size_t outputs;  // the columns that matter; all 64 may be written
+  SumOrder order;
+  float* sums;  // [rows][sums_stride]
+  size_t sums_stride;
+  const OperandPair* upcoming;  // the panel that comes next, to prefetch
+};
+
+// A few rows over one block of the summed axis.
+struct Tile {
+  size_t first_row;
+  size_t first_pair;
+  size_t end_pair;
+  const char* prefetch;  // moves on by prefetch_step for each cache line of weights that the tile uses
+  size_t prefetch_step;
+};
+
+template <size_t kRows, size_t kChains>
+constexpr size_t kTileVectors =
+    std::min(kPanelWidth / kLanes, std::bit_floor(kAccumulators / kRows / kChains));
+
+// Keeps the sums of kRows rows by some vectors of outputs in registers for a whole block.
+template <size_t kRows, size_t kChains = 1>
+HWY_NOINLINE void multiply_tile(const PanelProduct& product, Tile tile) {
+  constexpr size_t kVectors = kTileVectors<kRows, kChains>;
+  constexpr size_t kLines = kVectors * sizeof(Vector) / kCacheLine;
+  const Operand* x[kRows];
+  std::copy_n(&product.x[tile.first_row], kRows, x);
+
+  for (size_t column = 0; column < product.outputs; column += kVectors * kLanes) {
+    Vector sums[kChains][kRows][kVectors];
+#pragma GCC unroll 32
+    for (size_t i = 0; i < kChains * kRows * kVectors; ++i) {
+      sums[i / (kRows * kVectors)][i / kVectors % kRows][i % kVectors] = hn::Zero(Floats());
+    }
+    const OperandPair* weights = product.panel + tile.first_pair * kPanelWidth + column;
+    for (size_t pair = tile.first_pair; pair < tile.end_pair; pair += kChains) {
+#pragma GCC unroll 8
+      for (size_t line = 0; line < kLines * kChains; ++line) {
+        __builtin_prefetch(tile.prefetch, 0, 2);
+        tile.prefetch += tile.prefetch_step;
+      }
+      multiply_pair(x, pair, weights, sums[0]);
+      if (kChains == 2 && pair + 1 < tile.end_pair)
+        multiply_pair(x, pair + 1, weights + kPanelWidth, sums[kChains - 1]);
+      weights += kChains * kPanelWidth;
+    }
+    float* totals = product.sums + tile.first_row * product.sums_stride + column;
+    const size_t stride = product.sums_stride;
+#pragma GCC unroll 32
+    for (size_t i = 0; i < kRows * kVectors; ++i) {
+      const size_t r = i / kVectors;
+      const size_t v = i % kVectors;
+      float* total = totals + r * stride + v * kLanes;
+      Vector sum = kChains == 2 ? hn::Add(sums[0][r][v], sums[kChains - 1][r][v]) : sums[0][r][v];
+      if (tile.first_pair != 0) sum = hn::Add(hn::LoadU(Floats(), total), sum);
+      hn::StoreU(sum, Floats(), total);
+    }
+  }
+}
+
+// While the tiles work on one block of weights, they share the fetching of the next.
+inline void multiply_panel(const PanelProduct& product) {
+  using Kernel = void (*)(const PanelProduct&, Tile);
+  static constexpr Kernel kKernels[kTileRows] = {multiply_tile<1>, multiply_tile<2>, multiply_tile<3>,
+                                                 multiply_tile<4>, multiply_tile<5>, multiply_tile<6>};
+  const size_t rows = product.x.size();
+  const size_t tiles = ceil_div(rows, kTileRows);
+  const size_t prefetch_step = ceil_div(kCacheLine, tiles);
+  for (size_t first_pair = 0; first_pair < product.pairs; first_pair += product.order.block / 2) {
+    const size_t end_pair = std::min(product.pairs, first_pair + product.order.block / 2);
+    const OperandPair* next =
+        end_pair < product.pairs ? product.panel + end_pair * kPanelWidth : product.upcoming;
+    const size_t lines = (end_pair - first_pair) * kPanelWidth * sizeof(OperandPair) / kCacheLine;
+    Tile tile{0, first_pair, end_pair, reinterpret_cast<const char*>(next), prefetch_step};
+    for (size_t remaining = tiles; remaining > 0; --remaining) {
+      const size_t height = ceil_div(rows - tile.first_row, remaining);  // even heights: 8 rows are 4 + 4
+      (product.order.chains == 2 ? multiply_tile<1, 2> : kKernels[height - 1])(product, tile);
+      tile.first_row += height;
+      tile.prefetch += lines * prefetch_step;
+    }
+  }
+}
+
+}  // namespace cobatch::COBATCH_TARGET
+COBATCH_END_TARGET

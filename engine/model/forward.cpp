@@ -1,0 +1,154 @@
+#include "engine/model/forward.h"
+
+#include <numeric>
+
+namespace cobatch {
+
+Forward::Forward(const Model& model, Ops& ops, Router& router, Observer& observer)
+    : model_(model),
+      config_(model.config),
+      ops_(ops),
+      router_(router),
+      observer_(observer),
+      tracer_(observer, ops),
+      rope_(config_.rope, config_.head_dim) {}
+
+ConstRows Forward::run(const Step& step, std::span<const KvPages> cache) {
+  tracer_.begin(step);
+  const Rows angles = reserve(angles_, step.rows(), config_.head_dim);
+  for (size_t row = 0; row < step.rows(); ++row) rope_.angles(step.places[row].position, angles[row]);
+
+  const Rows x = reserve(residual_, step.rows(), config_.hidden);
+  ops_.embed(*model_.embedding, step.tokens, config_.embedding_scale, x);
+  tracer_.rows(Op::kEmbed, x);
+  for (size_t index = 0; index < model_.layers.size(); ++index) {
+    const Layer& layer = model_.layers[index];
+    tracer_.set_layer(index);
+    Rows normed = normalise(Op::kAttentionNorm, x, layer.attention_norm);
+    add_branch(Op::kAttentionAdd, attend(step, layer, cache[index], normed), x);
+    normed = normalise(Op::kFfnNorm, x, layer.ffn_norm);
+    add_branch(Op::kFfnAdd, layer.expert_up ? run_experts(step, index, normed) : run_mlp(layer, normed), x);
+  }
+
+  if (observer_.wants_prompt_logits()) show_prompt_logits(step, x);
+  const Rows logits = run_head(x, step.sampled);
+  tracer_.sampled_rows(Op::kFinalNorm, reserve(normed_, logits.count, config_.hidden));
+  tracer_.sampled_rows(Op::kLogits, logits);
+  return logits;
+}
+
+Rows Forward::reserve(Buffer& buffer, size_t rows, size_t width) {
+  const size_t bytes = rows * width * sizeof(float);
+  if (buffer.bytes() < bytes) {
+    buffer = {};
+    buffer = ops_.allocate(bytes);
+  }
+  return {buffer.as<float>(), rows, width};
+}
+
+Rows Forward::project(Op op, ConstRows x, const Linear& linear, Buffer& buffer) {
+  const Rows y = reserve(buffer, x.count, linear.weights->shape().outputs);
+  ops_.matmul(x, *linear.weights, linear.bias, y);
+  tracer_.rows(op, y);
+  return y;
+}
+
+Rows Forward::normalise(Op op, ConstRows x, std::span<const float> weight) {
+  const Rows y = reserve(normed_, x.count, x.width);
+  ops_.rms_norm(x, weight, config_.norm_epsilon, y);
+  tracer_.rows(op, y);
+  return y;
+}
+
+void Forward::add_branch(Op op, ConstRows branch, Rows x) {
+  ops_.add(branch, config_.residual_scale, x);
+  tracer_.rows(op, x);
+}
+
+Rows Forward::attend(const Step& step, const Layer& layer, const KvPages& cache, ConstRows normed) {
+  const Rows qkv = project(Op::kQkv, normed, layer.qkv, wide_);
+  const Rows queries = qkv.columns(0, config_.query_width());
+  const Rows keys = qkv.columns(queries.width, config_.kv_width());
+  const Rows turned = qkv.columns(0, queries.width + keys.width);
+  if (!layer.query_norm.empty()) {
+    ops_.rms_norm(queries, layer.query_norm, config_.norm_epsilon, queries);
+    ops_.rms_norm(keys, layer.key_norm, config_.norm_epsilon, keys);
+    tracer_.rows(Op::kQkNorm, turned);
+  }
+  ops_.rope(turned, reserve(angles_, qkv.count, config_.head_dim));
+  tracer_.rows(Op::kRope, turned);
+  ops_.store_kv(keys, qkv.columns(turned.width, keys.width), step.segments, cache);
+  tracer_.cache(cache);
+
+  const Rows heads = reserve(narrow_, qkv.count, queries.width);
+  ops_.attention(queries, step.segments, cache, config_.attention_scale, heads);
+  tracer_.rows(Op::kAttention, heads);
+  return project(Op::kAttentionOut, heads, layer.attention_out, branch_);
+}
+
+Rows Forward::run_mlp(const Layer& layer, ConstRows normed) {
+  const Rows up = project(Op::kMlpUp, normed, layer.mlp_up, wide_);
+  const Rows activated = reserve(narrow_, up.count, up.width / 2);
+  ops_.swiglu(up, activated);
+  tracer_.rows(Op::kMlpAct, activated);
+  return project(Op::kMlpDown, activated, layer.mlp_down, mlp_out_);
+}
+
+Rows Forward::run_experts(const Step& step, size_t layer_index, ConstRows normed) {
+  const Layer& layer = model_.layers[layer_index];
+  const RoutingInput input{.logits = project(Op::kRouter, normed, layer.router, wide_),
+                           .places = step.places,
+                           .layer = layer_index,
+                           .step = step.index};
+  router_.route(input, routing_);
+  dispatch_.assign(routing_);
+  tracer_.routing(input, routing_, dispatch_);
+
+  const Rows up = reserve(wide_, dispatch_.slots(), 2 * config_.expert_width);
+  ops_.expert_matmul(normed, ExpertInput::kTokens, dispatch_, *layer.expert_up, up);
+  tracer_.slots(Op::kExpertUp, up, dispatch_);
+  const Rows activated = reserve(narrow_, up.count, config_.expert_width);
+  ops_.swiglu(up, activated);
+  tracer_.slots(Op::kExpertAct, activated, dispatch_);
+  const Rows down = reserve(slots_, up.count, config_.hidden);
+  ops_.expert_matmul(activated, ExpertInput::kSlots, dispatch_, *layer.expert_down, down);
+  tracer_.slots(Op::kExpertDown, down, dispatch_);
+
+  const Rows shared = layer.mlp_up.weights ? run_mlp(layer, normed) : Rows{};
+  const Rows gate =
+      layer.shared_gate.weights ? project(Op::kSharedGate, normed, layer.shared_gate, narrow_) : Rows{};
+  const Rows combined = reserve(branch_, normed.count, config_.hidden);
+  ops_.combine(down, dispatch_, shared, gate, combined);
+  tracer_.rows(Op::kCombine, combined);
+  return combined;
+}
+
+Rows Forward::run_head(ConstRows x, std::span<const size_t> rows) {
+  const Rows normed = reserve(normed_, rows.size(), config_.hidden);
+  for (size_t start = 0, end = 0; start < rows.size(); start = end) {  // one call per run of adjacent rows
+    while (end < rows.size() && rows[end] - rows[start] == end - start) ++end;
+    ops_.rms_norm(x.rows(rows[start], end - start), model_.final_norm, config_.norm_epsilon,
+                  normed.rows(start, end - start));
+  }
+  const Rows logits = reserve(wide_, rows.size(), config_.vocab);
+  if (rows.empty()) return logits;
+  ops_.matmul(normed, model_.head(), {}, logits);
+  if (config_.logit_divisor != 1.0F) ops_.divide(logits, config_.logit_divisor);
+  return logits;
+}
+
+// In calls of its own, so that asking for these cannot change the shape of the call that is sampled.
+void Forward::show_prompt_logits(const Step& step, ConstRows x) {
+  constexpr size_t kRowsAtOnce = 128;
+  for (const Segment& segment : step.segments) {
+    if (!observer_.watches(segment.request)) continue;
+    for (size_t first = 0; first < segment.rows; first += kRowsAtOnce) {
+      std::vector<size_t> rows(std::min(kRowsAtOnce, segment.rows - first));
+      std::iota(rows.begin(), rows.end(), segment.first_row + first);
+      const Rows logits = run_head(x, rows);
+      for (size_t i = 0; i < rows.size(); ++i) observer_.on_prompt_logits(rows[i], logits[i]);
+    }
+  }
+}
+
+}  // namespace cobatch

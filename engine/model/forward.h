@@ -1,0 +1,53 @@
+#pragma once
+
+#include <span>
+
+#include "engine/model/model.h"
+#include "engine/model/step.h"
+#include "engine/model/tracer.h"
+#include "engine/routing/router.h"
+
+namespace cobatch {
+
+// The one forward pass: every family, every backend, prefill and decode alike.
+class Forward {
+ public:
+  Forward(const Model& model, Ops& ops, Router& router, Observer& observer);
+
+  // Returns the logits [step.sampled][vocab], valid until the next call. `cache` has one entry per layer.
+  ConstRows run(const Step& step, std::span<const KvPages> cache);
+
+ private:
+  Rows reserve(Buffer& buffer, size_t rows, size_t width);
+  Rows project(Op op, ConstRows x, const Linear& linear, Buffer& buffer);
+  Rows normalise(Op op, ConstRows x, std::span<const float> weight);
+  void add_branch(Op op, ConstRows branch, Rows x);
+
+  Rows attend(const Step& step, const Layer& layer, const KvPages& cache, ConstRows normed);
+  Rows run_mlp(const Layer& layer, ConstRows normed);
+  Rows run_experts(const Step& step, size_t layer_index, ConstRows normed);
+  Rows run_head(ConstRows x, std::span<const size_t> rows);
+  void show_prompt_logits(const Step& step, ConstRows x);
+
+  const Model& model_;
+  const ModelConfig& config_;
+  Ops& ops_;
+  Router& router_;
+  Observer& observer_;
+  Tracer tracer_;
+  Rope rope_;
+  Routing routing_;
+  Dispatch dispatch_;
+
+  // Tensors whose lives do not overlap share a buffer.
+  Buffer residual_;
+  Buffer normed_;
+  Buffer angles_;
+  Buffer wide_;    // qkv, gate and up, router logits, logits
+  Buffer narrow_;  // attention's heads, activations, the shared gate
+  Buffer slots_;   // the experts' outputs
+  Buffer branch_;  // what a block adds to the residual stream
+  Buffer mlp_out_;
+};
+
+}  // namespace cobatch

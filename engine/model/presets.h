@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace cobatch {
+
+// A built-in config for seeded weights.
+struct Preset {
+  std::string_view name;
+  std::string_view config;  // as in a config.json
+};
+
+std::span<const Preset> presets();
+std::vector<std::string_view> preset_names();
+
+}  // namespace cobatch

@@ -1,0 +1,90 @@
+// What the engine shows of its work. The list of trace points is part of the numerics contract.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/base/names.h"
+#include "engine/model/config.h"
+#include "engine/model/step.h"
+
+namespace cobatch {
+
+// In the order of the forward pass.
+enum class Op : uint8_t {
+  kEmbed,
+  kAttentionNorm,
+  kQkv,
+  kQkNorm,
+  kRope,
+  kKvRead,
+  kAttention,
+  kAttentionOut,
+  kAttentionAdd,
+  kFfnNorm,
+  kRouter,
+  kChoice,
+  kSlots,
+  kExpertUp,
+  kExpertAct,
+  kExpertDown,
+  kMlpUp,
+  kMlpAct,
+  kMlpDown,
+  kSharedGate,
+  kCombine,
+  kFfnAdd,
+  kFinalNorm,
+  kLogits,
+  kToken
+};
+constexpr auto enum_names(Op) {
+  return spellings("embed", "attention_norm", "qkv", "qk_norm", "rope", "kv_read", "attention",
+                   "attention_out", "attention_add", "ffn_norm", "router", "choice", "slots", "expert_up",
+                   "expert_act", "expert_down", "mlp_up", "mlp_act", "mlp_down", "shared_gate", "combine",
+                   "ffn_add", "final_norm", "logits", "token");
+}
+
+struct TracePoint {
+  uint32_t layer = 0;  // 0 for an op outside the layers
+  Op op = Op::kEmbed;
+
+  bool operator==(const TracePoint&) const = default;
+  bool in_layer() const { return op > Op::kEmbed && op < Op::kFinalNorm; }
+};
+
+// Every point that a token passes, in order. Only a token whose successor is sampled reaches the last three.
+std::vector<TracePoint> trace_points(const ModelConfig& config);
+constexpr size_t kHeadPoints = 3;
+
+// The outcome of choosing one token.
+struct Sample {
+  Token token = 0;
+  Token runner_up = 0;
+  float margin = 0.0F;  // by how much the runner-up's logit would have to rise to win
+};
+
+// Sees the engine's tensors, and can change none of them. Rows are those of the current step.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+
+  // Only watched requests reach on_output, on_cache_entry and on_prompt_logits.
+  virtual bool watches(size_t /*request*/) const { return false; }
+  virtual bool wants_prompt_logits() const { return false; }
+
+  virtual void on_step(const Step& /*step*/) {}
+  virtual void on_output(TracePoint /*point*/, size_t /*row*/, std::span<const float> /*values*/) {}
+
+  // Each entry that attention is about to read for a segment, in order, as Ops::load_kv gives it.
+  virtual void on_cache_entry(TracePoint /*point*/, const Segment& /*segment*/, size_t /*index*/,
+                              std::span<const Bf16> /*entry*/) {}
+
+  virtual void on_routing(const RoutingInput& /*input*/, const Routing& /*routing*/) {}
+  virtual void on_prompt_logits(size_t /*row*/, std::span<const float> /*logits*/) {}
+  virtual void on_sample(size_t /*row*/, const Sample& /*sample*/) {}
+};
+
+}  // namespace cobatch

@@ -1,0 +1,86 @@
+// Reductions along one row, in an order that no vector width changes.
+#pragma once
+
+#include <span>
+
+#include "engine/numerics/math.h"
+
+namespace cobatch {
+
+// Element i joins lane i mod 32, in ascending i. Then lane j takes in lane j + 16, j + 8, ... j + 1.
+template <class Join, class Merge>
+COBATCH_INLINE float reduce_row(std::span<const float> row, float initial, Join join, Merge merge) {
+  float lanes[kSumLanes];
+  for (float& lane : lanes) lane = initial;
+  const size_t whole = row.size() / kSumLanes * kSumLanes;
+  for (size_t start = 0; start < whole; start += kSumLanes) {
+#pragma omp simd
+    for (size_t lane = 0; lane < kSumLanes; ++lane) lanes[lane] = join(lanes[lane], row[start + lane]);
+  }
+#pragma omp simd
+  for (size_t i = whole; i < row.size(); ++i) lanes[i - whole] = join(lanes[i - whole], row[i]);
+#pragma GCC unroll 5
+  for (size_t half = kSumLanes / 2; half > 0; half /= 2) {
+#pragma omp simd
+    for (size_t lane = 0; lane < half; ++lane) lanes[lane] = merge(lanes[lane], lanes[lane + half]);
+  }
+  return lanes[0];
+}
+
+COBATCH_INLINE float row_sum(std::span<const float> row) {
+  const auto add = [](float sum, float value) { return sum + value; };
+  return reduce_row(row, 0.0F, add, add);
+}
+
+COBATCH_INLINE float row_sum_of_squares(std::span<const float> row) {
+  return reduce_row(
+      row, 0.0F, [](float sum, float value) { return std::fma(value, value, sum); },
+      [](float sum, float other) { return sum + other; });
+}
+
+COBATCH_INLINE float row_max(std::span<const float> row) {
+  const auto larger = [](float first, float second) { return math::max(first, second); };
+  return reduce_row(row, -math::kInfinity, larger, larger);
+}
+
+struct SoftmaxTerms {
+  float max = -math::kInfinity;
+  float sum = 0.0F;
+};
+
+// Replaces each value by exp(value - max): a softmax short of its division.
+COBATCH_INLINE SoftmaxTerms exponentiate(std::span<float> row) {
+  const float max = row_max(row);
+#pragma omp simd
+  for (size_t i = 0; i < row.size(); ++i) row[i] = math::exp(row[i] - max);
+  return {max, row_sum(row)};
+}
+
+COBATCH_INLINE void divide(std::span<float> row, float divisor) {
+#pragma omp simd
+  for (size_t i = 0; i < row.size(); ++i) row[i] /= divisor;
+}
+
+COBATCH_INLINE void softmax(std::span<float> row) { divide(row, exponentiate(row).sum); }
+
+// Takes one block of attention into the running state, rescaling both to their common maximum.
+COBATCH_INLINE void merge_block(SoftmaxTerms& state, std::span<float> output, SoftmaxTerms block,
+                                const float* block_output) {
+  const float max = math::max(state.max, block.max);
+  const float old_scale = math::exp(state.max - max);
+  const float new_scale = math::exp(block.max - max);
+  state = {max, std::fma(state.sum, old_scale, block.sum * new_scale)};
+#pragma omp simd
+  for (size_t i = 0; i < output.size(); ++i) {
+    output[i] = std::fma(output[i], old_scale, block_output[i] * new_scale);
+  }
+}
+
+COBATCH_INLINE bool all_finite(std::span<const float> row) {
+  uint32_t faults = 0;
+#pragma omp simd reduction(| : faults)
+  for (size_t i = 0; i < row.size(); ++i) faults |= is_finite(row[i]) ? 0U : 1U;
+  return faults == 0;
+}
+
+}  // namespace cobatch

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/kernels/ops.h"
+#include "engine/model/config.h"
+
+namespace cobatch {
+
+// The memory of the cache. A page number stands for the same positions in every layer.
+class KvCache {
+ public:
+  KvCache(const ModelConfig& config, size_t page_size, size_t pages, Ops& ops);
+
+  std::span<const KvPages> layers() const { return layers_; }
+
+  static size_t bytes_per_token(const ModelConfig& config) {
+    return config.layers.size() * 2 * config.kv_width() * sizeof(Bf16);
+  }
+
+ private:
+  Buffer storage_;
+  std::vector<KvPages> layers_;
+};
+
+}  // namespace cobatch

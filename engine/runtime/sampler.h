@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/model/trace.h"
+#include "engine/runtime/request.h"
+
+namespace cobatch {
+
+// Chooses a request's next token. Derive from it for another rule.
+class Sampler {
+ public:
+  virtual ~Sampler() = default;
+
+  // Temperature, then top-k, then top-p. The draw is keyed by the request's seed and the token's position,
+  // and every tie goes to the lower token.
+  virtual Sample sample(std::span<const float> logits, const Sequence& sequence);
+
+ private:
+  void keep_candidates(std::span<const float> logits, const Sampling& sampling);
+
+  std::vector<uint64_t> candidates_;  // descending_key of the logit, then the token
+  std::vector<float> weights_;
+};
+
+}  // namespace cobatch
