@@ -1,0 +1,100 @@
+#include "harness/checks/check.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "harness/checks/tally.h"
+#include "harness/targets/crowding.h"
+
+namespace cobatch {
+namespace {
+
+// The ops of a smaller model are too short to share among threads.
+constexpr double kSmallModelParameters = 2e7;
+
+void judge(const Expectation& expect, bool sound, Result& result) {
+  result.expected = expect.verdict;
+  if (result.verdict != expect.verdict) {
+    result.failures.push_back(
+        fmt::format("expected {}, found {}", name_of(expect.verdict), name_of(result.verdict)));
+  } else if (!sound) {
+    result.failures.emplace_back("a probe's values are not finite");
+  }
+  for (const Cause cause : result.causes) {
+    if (expect.causes.empty() || std::ranges::count(expect.causes, cause) > 0) continue;
+    result.failures.push_back(fmt::format("the cause '{}' was not expected", name_of(cause)));
+  }
+  result.passed = result.failures.empty();
+}
+
+}  // namespace
+
+ScenarioCheck::ScenarioCheck(const Scenario& scenario, CheckOptions options)
+    : scenario_(scenario), options_(std::move(options)), cases_(scenario) {
+  machine_.threads = options_.threads.value_or(machine_.threads);
+  machine_.isa = options_.isa.value_or(machine_.isa);
+}
+
+void ScenarioCheck::load(const EngineSpec& engine) {
+  if (engine.model == source_) return;
+  options_.progress("loading " + engine.model->name, 0, 0);
+  model_.reset();
+  model_ = load_model(*engine.model, machine_);
+  crowds_ = cases_.need_crowds() ? find_crowds(model_, scenario_, machine_) : Crowds{};
+  source_ = engine.model;
+}
+
+Result ScenarioCheck::run(const EngineSpec& engine) {
+  load(engine);
+  const bool varies_threads = std::ranges::count(scenario_.axes, AxisKind::kThreads, &Axis::kind) > 0;
+  const bool small = !options_.threads && count_parameters(model_->config) < kSmallModelParameters;
+  Team jobs(small && !varies_threads ? machine_.threads : 1);
+  const Machine machine{small ? 1 : machine_.threads, machine_.isa};
+  Subject subject(std::make_shared<EngineTarget>(model_, engine.settings, machine, options_.replacements),
+                  scenario_.probes);
+
+  Result result;
+  result.scenario = scenario_.path;
+  result.title = scenario_.title;
+  result.line = engine.line;
+  result.engine = engine.name;
+  result.model = engine.model->name;
+  result.seeded = engine.model->seeded();
+  Tally tally(scenario_, subject, result);
+
+  const size_t first = options_.only_case.value_or(1) - 1;
+  const size_t total = options_.only_case ? 1 : cases_.size();
+  options_.progress(engine.name, 0, total);
+  const bool comparable = tally.take_baselines();
+  const size_t round = jobs.size() == 1 ? 1 : 64 * jobs.size();
+  for (size_t done = 0; comparable && done < total; done += round) {
+    std::vector<Case> batches(std::min(round, total - done));
+    std::vector<Trial> trials(batches.size());
+    jobs.run(batches.size(), [&](size_t i, size_t) {
+      batches[i] = cases_.make(first + done + i, crowds_);
+      trials[i] = try_case(subject, batches[i]);
+    });
+    for (size_t i = 0; i < batches.size(); ++i) tally.add(batches[i], trials[i]);
+    options_.progress(engine.name, done + batches.size(), total);
+  }
+  tally.finish();
+
+  for (Finding& finding : result.findings) finding.replay = replay_command(engine, finding.case_number);
+  judge(engine.expect, tally.is_sound(), result);
+  return result;
+}
+
+std::string ScenarioCheck::replay_command(const EngineSpec& engine, size_t case_number) const {
+  std::string command =
+      fmt::format("cobatch run {} --engine{}{}",
+                  shell_word(scenario_.path.starts_with('-') ? "./" + scenario_.path : scenario_.path),
+                  engine.name.starts_with('-') ? '=' : ' ', shell_word(engine.name));
+  if (case_number > 0) command += fmt::format(" --case {}", case_number);
+  if (options_.threads) command += fmt::format(" --threads {}", *options_.threads);
+  if (options_.isa) command += fmt::format(" --isa {}", name_of(*options_.isa));
+  return command;
+}
+
+}  // namespace cobatch

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/record/record.h"
+#include "harness/scenario/scenario.h"
+#include "harness/targets/engine_target.h"
+
+namespace cobatch {
+
+struct CheckOptions {
+  std::optional<size_t> threads;  // for each op. Without it, small models run a case per core instead
+  std::optional<Isa> isa;
+  std::optional<size_t> only_case;  // from 1
+  Replacements replacements;
+  std::function<void(std::string_view what, size_t done, size_t total)> progress = [](std::string_view,
+                                                                                      size_t, size_t) {};
+};
+
+// Runs every case of a scenario on its engines, one at a time.
+class ScenarioCheck {
+ public:
+  ScenarioCheck(const Scenario& scenario, CheckOptions options);
+
+  Result run(const EngineSpec& engine);
+
+ private:
+  void load(const EngineSpec& engine);
+  std::string replay_command(const EngineSpec& engine, size_t case_number) const;
+
+  const Scenario& scenario_;
+  CheckOptions options_;
+  Cases cases_;
+  Machine machine_;
+
+  // Of the engine that ran last, since the next one usually has the same model.
+  std::shared_ptr<const ModelSource> source_;
+  std::shared_ptr<const Model> model_;
+  Crowds crowds_;
+};
+
+}  // namespace cobatch

@@ -1,0 +1,40 @@
+#include "harness/checks/compare.h"
+
+#include <algorithm>
+
+namespace cobatch {
+
+size_t parting_index(std::span<const Token> first, std::span<const Token> second) {
+  return std::ranges::mismatch(first, second).in1 - first.begin();
+}
+
+std::optional<Difference> compare(const Trace& baseline, const Trace& trace, std::span<const Point> points) {
+  std::optional<Difference> found;
+  const auto note = [&](Location location, Depth depth) {
+    if (!found) found = {trace.member, location, depth};
+    found->first = std::min(found->first, location);
+    found->depth = std::max(found->depth, depth);
+  };
+  const std::vector<const Visit*> expected = visits_by_position(baseline);
+  std::vector<bool> met(expected.size());
+  for (const Visit& visit : trace.visits) {
+    const Visit* other = visit.position < expected.size() ? expected[visit.position] : nullptr;
+    if (other == nullptr || other->context != visit.context) continue;
+    met[visit.position] = true;
+    for (size_t point = 0; point < std::min(visit.hashes.size(), other->hashes.size()); ++point) {
+      if (visit.hashes[point] == other->hashes[point]) continue;
+      note({visit.position, point}, points[point].op == "logits" ? Depth::kLogits : Depth::kTensors);
+    }
+  }
+
+  const size_t common = trace.prompt_length + parting_index(baseline.answer, trace.answer);
+  for (size_t position = 0; position < std::min(common, expected.size()); ++position) {
+    if (expected[position] != nullptr && !met[position])
+      note({position, 0}, Depth::kTensors);  // it was fed other tokens
+  }
+  if (baseline.answer != trace.answer) note({common - 1, points.size() - 1}, Depth::kTokens);
+  if (trace.non_finite) note(*trace.non_finite, Depth::kTensors);
+  return found;
+}
+
+}  // namespace cobatch

@@ -1,0 +1,133 @@
+#include "harness/checks/tally.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/base/text.h"
+#include "harness/checks/explain.h"
+
+namespace cobatch {
+namespace {
+
+Hash hash_tokens(std::span<const Token> tokens) { return hash_bytes(std::as_bytes(tokens)); }
+
+template <class T>
+void add_once(std::vector<T>& items, T item) {
+  if (std::ranges::count(items, item) == 0) items.push_back(item);
+}
+
+}  // namespace
+
+Tally::Tally(const Scenario& scenario, Subject& subject, Result& result)
+    : scenario_(scenario),
+      subject_(subject),
+      result_(result),
+      coverage_(scenario, subject.target()),
+      answers_(scenario.probes.size()) {
+  for (const Axis& axis : scenario.axes) {
+    AxisRow& row = result.axes.emplace_back();
+    row.name = name_of(axis.kind);
+    for (const AxisValue& value : axis.values) row.values.push_back(value.text);
+  }
+}
+
+bool Tally::take_baselines() {
+  const Target& target = subject_.target();
+  std::vector<Trace> baselines;
+  for (size_t probe = 0; probe < scenario_.probes.size(); ++probe) {
+    const Case alone{0, "alone", {}, {scenario_.probes[probe]}, {}};
+    const Trace& baseline = baselines.emplace_back(subject_.baseline(probe));
+    result_.probes.push_back({alone.members[0].name, baseline.answer});
+    answers_[probe].insert(hash_tokens(baseline.answer));
+    if (baseline.non_finite) {
+      sound_ = false;
+      result_.remarks.push_back(
+          fmt::format("the model gives NaN or infinity at {}, and those never match",
+                      describe(*baseline.non_finite, alone.members[0], target.points())));
+      continue;
+    }
+    for (size_t repeat = 1; repeat < scenario_.repeats; ++repeat) {
+      const Trace again = target.run(alone.members, {}).traces.front();
+      answers_[probe].insert(hash_tokens(again.answer));
+      const std::optional<Noise> noise = find_noise(baseline, again, target.points());
+      if (!noise) continue;
+      result_.depth = std::max(result_.depth, noise->difference.depth);
+      if (!std::exchange(noisy_, true)) result_.findings.push_back(explain(*noise, alone, target));
+    }
+  }
+  const Digest all = digest(baselines, target.points());
+  result_.hash = all.everything.hex();
+  result_.answer_hash = all.answer.hex();
+  return sound_ && !noisy_;
+}
+
+void Tally::add(const Case& batch, const Trial& trial) {
+  coverage_.add(batch, trial);
+  CaseRow& row = result_.cases.emplace_back();
+  row.number = batch.number;
+  row.at = batch.at;
+  if (batch.by_hand()) row.batch = batch.label;
+  if (trial.skipped) {
+    row.skipped = true;
+    ++result_.cases_skipped;
+    ++skips_[*trial.skipped];
+    return;
+  }
+  ++result_.cases_run;
+  load_.add(trial.load);
+  for (const Trial::Answer& answer : trial.answers) answers_[answer.probe].insert(hash_tokens(answer.tokens));
+  if (trial.depth == Depth::kNone) return;
+
+  row.depth = trial.depth;
+  row.result = results_.try_emplace(trial.result, results_.size() + 1).first->second;
+  ++result_.cases_differing;
+  result_.answers_changed += trial.depth == Depth::kTokens ? 1 : 0;
+  result_.depth = std::max(result_.depth, trial.depth);
+  if (trial.noise && !std::exchange(noisy_, true))
+    result_.findings.push_back(explain(*trial.noise, batch, subject_.target()));
+  note_blames(batch, trial, row);
+}
+
+void Tally::note_blames(const Case& batch, const Trial& trial, CaseRow& row) {
+  // Clearest is a difference of the engine as it is, then one that reaches far, then one in a small batch.
+  const auto clarity = [&](const Case& where, const Blame& blame) {
+    return std::tuple(blame.subject == &subject_, blame.difference.depth, -std::ssize(where.members));
+  };
+  for (const Blame& blame : trial.blames) {
+    add_once(row.causes, blame.cause);
+    add_once(result_.causes, blame.cause);
+    const auto known = exhibits_.find(blame.cause);
+    if (known == exhibits_.end() ||
+        clarity(batch, blame) > clarity(known->second.batch, known->second.blame)) {
+      exhibits_.insert_or_assign(blame.cause, Exhibit{batch, blame});
+    }
+  }
+}
+
+void Tally::finish() {
+  for (size_t probe = 0; probe < answers_.size(); ++probe) {
+    result_.probes[probe].distinct_answers = answers_[probe].size();
+    result_.distinct_answers = std::max(result_.distinct_answers, answers_[probe].size());
+  }
+  if (!load_.empty()) result_.load = load_.figures();
+  for (const Cause cause : result_.causes) {
+    const Exhibit& exhibit = exhibits_.at(cause);
+    result_.findings.push_back(explain(exhibit.blame, exhibit.batch, scenario_.probes));
+  }
+
+  if (noisy_) {
+    result_.verdict = Verdict::kNondeterministic;
+  } else if (result_.cases_differing > 0) {
+    result_.verdict = Verdict::kDependent;
+  } else if (sound_) {
+    result_.remarks = coverage_.gaps();
+    if (const auto doubt = subject_.target().doubt(load_)) result_.remarks.push_back(*doubt);
+    result_.verdict = result_.remarks.empty() ? Verdict::kInvariant : Verdict::kInconclusive;
+  }
+  for (const auto& [reason, count] : skips_)
+    result_.remarks.push_back(fmt::format("{} skipped: {}", counted(count, "case"), reason));
+}
+
+}  // namespace cobatch

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/checks/subject.h"
+
+namespace cobatch {
+
+// Two identical runs that disagree.
+struct Noise {
+  Difference difference;
+  std::vector<Token> first_answer;
+  std::vector<Token> second_answer;
+};
+
+// What came of one case.
+struct Trial {
+  struct Answer {
+    size_t probe;
+    std::vector<Token> tokens;
+  };
+
+  std::optional<std::string> skipped;  // why
+  Depth depth = Depth::kNone;
+  Hash result;  // of the watched traces
+  std::vector<Answer> answers;
+  std::optional<Noise> noise;
+  std::vector<Blame> blames;
+
+  size_t company = 1;  // the least, among the watched members, of the most requests in one of its steps
+  size_t threads = 1;
+  Load load;
+};
+
+// Runs a case and compares it with the baselines. A case that differs is run again, to tell noise from
+// dependence, and then diagnosed.
+Trial try_case(Subject& subject, const Case& batch);
+
+std::optional<Noise> find_noise(const Trace& first, const Trace& second, std::span<const Point> points);
+
+}  // namespace cobatch

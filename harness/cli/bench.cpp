@@ -1,0 +1,149 @@
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "engine/base/error.h"
+#include "engine/runtime/kv_cache.h"
+#include "harness/cli/common.h"
+#include "harness/cli/progress.h"
+#include "harness/record/json.h"
+#include "harness/scenario/keys.h"
+#include "harness/scenario/prompts.h"
+#include "harness/targets/engine_target.h"
+
+namespace cobatch {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Request r is fed the ids of Random(r), prompt and answer alike.
+Token benchmark_token(uint64_t request, size_t position, size_t vocab) {
+  return Random(request).below(position, vocab);
+}
+
+// Samples as usual, then feeds a random id back: greedy decoding on seeded weights can loop, and so reuse
+// experts.
+class RandomFeed final : public Sampler {
+ public:
+  Sample sample(std::span<const float> logits, const Sequence& sequence) override {
+    Sample chosen = Sampler::sample(logits, sequence);
+    chosen.token = benchmark_token(sequence.request->sampling.seed, sequence.tokens.size(), logits.size());
+    return chosen;
+  }
+};
+
+// Finishes every prompt before the first decode, so that the two can be timed apart.
+class Phases final : public Scheduler {
+ public:
+  Phases(size_t step_tokens, std::optional<Clock::time_point>& decode_start)
+      : step_tokens_(step_tokens), decode_start_(decode_start) {}
+
+  std::vector<Chunk> plan(std::span<const Sequence> sequences, size_t) override {
+    std::vector<Chunk> chunks;
+    size_t budget = step_tokens_;
+    for (size_t index = 0; index < sequences.size() && budget > 0; ++index) {
+      if (sequences[index].computed >= sequences[index].request->prompt.size()) continue;
+      budget -= chunks.emplace_back(Chunk{index, std::min(budget, sequences[index].pending())}).rows;
+    }
+    if (!chunks.empty()) return chunks;
+    if (!decode_start_) decode_start_ = Clock::now();
+    for (size_t index = 0; index < sequences.size(); ++index) chunks.push_back({index, 1});
+    return chunks;
+  }
+
+ private:
+  size_t step_tokens_;
+  std::optional<Clock::time_point>& decode_start_;
+};
+
+struct Rates {
+  double prefill;
+  double decode;
+};
+
+Rates time_once(const std::shared_ptr<const Model>& model, const Machine& machine,
+                const std::vector<Member>& members, const BenchArguments& arguments) {
+  std::optional<Clock::time_point> decode_start;
+  const auto replace = [&](EngineParts& parts) {
+    parts.scheduler = std::make_unique<Phases>(arguments.step_tokens, decode_start);
+    parts.sampler = std::make_unique<RandomFeed>();
+  };
+  const EngineTarget target(model, choose_settings(arguments.engine, model->config), machine,
+                            {nullptr, replace});
+  const Clock::time_point start = Clock::now();
+  target.run(members, {});
+  const Clock::time_point end = Clock::now();
+  const auto rate = [&](size_t tokens, std::chrono::duration<double> time) {
+    return static_cast<double>(members.size() * tokens) / time.count();
+  };
+  return {rate(arguments.prompt, decode_start.value() - start),
+          rate(arguments.max_tokens, end - decode_start.value())};
+}
+
+double median(std::vector<Rates> runs, double Rates::* rate) {
+  std::ranges::sort(runs, {}, rate);
+  return (runs[runs.size() / 2].*rate + runs[(runs.size() - 1) / 2].*rate) / 2;
+}
+
+size_t peak_memory_bytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_maxrss * size_t{1024};
+}
+
+}  // namespace
+
+Exit bench_command(const BenchArguments& arguments) {
+  const ModelSource source = open_model(arguments.engine);
+  const size_t tokens = arguments.batch * (arguments.prompt + arguments.max_tokens);
+  if (tokens > kMaxBatchTokens)
+    throw InputError("the batch would hold {} tokens; the limit is {}", tokens, kMaxBatchTokens);
+  std::vector<Member> members(arguments.batch);
+  for (size_t index = 0; index < members.size(); ++index) {
+    // The prompt yields one token, and each timed step another.
+    members[index].request = {random_tokens(Random(index), arguments.prompt, source.config.vocab),
+                              arguments.max_tokens + 1,
+                              {.seed = index}};
+    if (arguments.trace) members[index].probe = index;
+  }
+  check_request(members[0].request, source.config);
+  const Output json(arguments.json);
+  const Machine machine = choose_machine(arguments.engine.machine);
+
+  Progress progress;
+  progress.show("loading " + source.name, 0, 0);
+  const std::shared_ptr<const Model> model = load_model(source, machine);
+  std::vector<Rates> runs;
+  while (runs.size() < arguments.repeats) {
+    progress.show("timing", runs.size(), arguments.repeats);
+    runs.push_back(time_once(model, machine, members, arguments));
+  }
+  progress.clear();
+
+  const Rates rates{median(runs, &Rates::prefill), median(runs, &Rates::decode)};
+  const double weight_bytes = count_parameters(source.config) * sizeof(Bf16);
+  const size_t cache_bytes = tokens * KvCache::bytes_per_token(source.config);
+  const size_t peak_bytes = peak_memory_bytes();
+  print_result(fmt::format(
+      "prefill  {:9.1f} tokens/s  ({} x {} tokens)\ndecode   {:9.1f} tokens/s  ({} x {} steps)\n"
+      "memory   {:9.3f} GB at most ({:.3f} weights, {:.3f} cache)\nmedian of {} on {}, threads: {}\n",
+      rates.prefill, arguments.batch, arguments.prompt, rates.decode, arguments.batch, arguments.max_tokens,
+      static_cast<double>(peak_bytes) / 1e9, weight_bytes / 1e9, static_cast<double>(cache_bytes) / 1e9,
+      runs.size(), name_of(machine.isa), machine.threads));
+  json.write(print_json({{"format", kRecordFormat},
+                         {"model", source.name},
+                         {"isa", name_of(machine.isa)},
+                         {"threads", machine.threads},
+                         {"prompt", arguments.prompt},
+                         {"batch", arguments.batch},
+                         {"max_tokens", arguments.max_tokens},
+                         {"prefill_tokens_per_s", rates.prefill},
+                         {"decode_tokens_per_s", rates.decode},
+                         {"weight_bytes", weight_bytes},
+                         {"cache_bytes", cache_bytes},
+                         {"peak_memory_bytes", peak_bytes}}));
+  return Exit::kAsExpected;
+}
+
+}  // namespace cobatch

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "harness/cli/commands.h"
+#include "harness/scenario/scenario.h"
+#include "harness/targets/machine.h"
+
+namespace cobatch {
+
+// Throws a RunError if this machine cannot do what is asked.
+Machine choose_machine(const MachineArguments& arguments);
+
+ModelSource open_model(const EngineArguments& arguments);
+EngineSettings choose_settings(const EngineArguments& arguments, const ModelConfig& config);
+
+// To standard output. A failed write is an error, or a full disk would pass for an empty result.
+void print_result(std::string_view text);
+
+// A file that the user may have asked for. It is checked at once, so that long work does not end in a lost
+// result.
+class Output {
+ public:
+  explicit Output(std::string path);
+
+  bool wanted() const { return !path_.empty(); }
+  void write(std::string_view content) const;
+
+ private:
+  std::string path_;
+};
+
+}  // namespace cobatch

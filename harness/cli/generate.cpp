@@ -1,0 +1,84 @@
+#include <fmt/format.h>
+
+#include <charconv>
+#include <sstream>
+
+#include "engine/base/error.h"
+#include "harness/checks/explain.h"
+#include "harness/cli/common.h"
+#include "harness/record/json.h"
+#include "harness/targets/engine_target.h"
+
+namespace cobatch {
+namespace {
+
+// "1,2,3", or a list as Python prints it.
+std::vector<Token> parse_tokens(std::string text) {
+  std::ranges::replace_if(
+      text, [](char letter) { return letter == ',' || letter == '[' || letter == ']'; }, ' ');
+  std::vector<Token> tokens;
+  std::istringstream words(text);
+  for (std::string word; words >> word;) {
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), tokens.emplace_back());
+    if (error != std::errc() || end != word.data() + word.size()) {
+      throw InputError("--tokens: '{}' is not a token id; write them as 1,2,3", word);
+    }
+  }
+  return tokens;
+}
+
+class LogitKeeper final : public Recorder {
+ public:
+  LogitKeeper(const EngineTarget& target, std::span<const Member> members, bool keep)
+      : Recorder(members, target.trace_points(), target.settings().routing),
+        rows_(keep ? members[0].request.prompt.size() : 0) {}
+
+  bool wants_prompt_logits() const override { return step().places[0].position < rows_.size(); }
+  void on_prompt_logits(size_t row, std::span<const float> logits) override {
+    rows_[step().places[row].position].assign(logits.begin(), logits.end());
+  }
+
+  const std::vector<std::vector<float>>& rows() const { return rows_; }
+
+ private:
+  std::vector<std::vector<float>> rows_;
+};
+
+}  // namespace
+
+Exit generate_command(const GenerateArguments& arguments) {
+  const ModelSource source = open_model(arguments.engine);
+  const std::vector<Member> members{
+      {"prompt", {parse_tokens(arguments.tokens), arguments.max_tokens, arguments.sampling}, 0}};
+  check_request(members[0].request, source.config);
+  const Output json(arguments.json);
+  const Machine machine = choose_machine(arguments.engine.machine);
+
+  const EngineTarget target(load_model(source, machine), choose_settings(arguments.engine, source.config),
+                            machine);
+  LogitKeeper keeper(target, members, arguments.logits);
+  const Run run = target.run(members, {}, keeper);
+  const Trace& trace = run.traces.front();
+  if (trace.non_finite) {
+    throw RunError("the model gives NaN or infinity at {}",
+                   describe(*trace.non_finite, members[0], target.points()));
+  }
+
+  const Digest hashes = digest(run.traces, target.points());
+  print_result(fmt::format("generated    {}\nhash         {}\nanswer_hash  {}\n",
+                           fmt::join(trace.answer, ","), hashes.everything.hex(), hashes.answer.hex()));
+  Json document{{"format", kRecordFormat},
+                {"numerics", kNumericsVersion},
+                {"generated", trace.answer},
+                {"hash", hashes.everything.hex()},
+                {"answer_hash", hashes.answer.hex()}};
+  if (arguments.logits && json.wanted()) document["logits"] = keeper.rows();
+  if (!json.wanted()) {
+    for (const std::vector<float>& row : keeper.rows())
+      print_result(fmt::format("logits       {}\n", fmt::join(row, ",")));
+  }
+  json.write(print_json(document));
+  return Exit::kAsExpected;
+}
+
+}  // namespace cobatch

@@ -1,0 +1,32 @@
+#include "harness/record/hash.h"
+
+#include <fmt/core.h>
+#include <xxhash.h>
+
+namespace cobatch {
+namespace {
+
+Hash convert(XXH128_hash_t hash) { return {hash.low64, hash.high64}; }
+
+}  // namespace
+
+std::string Hash::hex() const { return fmt::format("{:016x}{:016x}", high, low); }
+
+Hash hash_bytes(std::span<const std::byte> bytes) {
+  return convert(XXH3_128bits(bytes.data(), bytes.size()));
+}
+
+struct Hasher::State {
+  XXH3_state_t xxh;
+};
+
+Hasher::Hasher() : state_(std::make_unique<State>()) { reset(); }
+Hasher::~Hasher() = default;
+
+void Hasher::reset() { XXH3_128bits_reset(&state_->xxh); }
+void Hasher::add(std::span<const std::byte> bytes) {
+  XXH3_128bits_update(&state_->xxh, bytes.data(), bytes.size());
+}
+Hash Hasher::digest() const { return convert(XXH3_128bits_digest(&state_->xxh)); }
+
+}  // namespace cobatch

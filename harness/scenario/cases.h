@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/scenario/scenario.h"
+
+namespace cobatch {
+
+// What a case changes about how its batch is run. An absent field is as in the baseline.
+struct Conditions {
+  std::optional<size_t> threads;
+  std::optional<Isa> isa;
+};
+
+// One batch, to be compared with its probes run alone.
+struct Case {
+  size_t number = 0;  // from 1
+  std::string label;
+  std::vector<int> at;  // per axis, the index of its value, or -1 if it has no bearing on this case
+  std::vector<Member> members;
+  Conditions conditions;
+
+  bool by_hand() const { return at.empty() || at.front() < 0; }
+};
+
+// For each probe, tokens that want the same experts as it does. Empty where there are no experts.
+using Crowds = std::vector<std::vector<Token>>;
+
+// The cases of a scenario: each combination of the axes, then the batches written by hand. They are made on
+// demand, so a long list costs no memory.
+class Cases {
+ public:
+  explicit Cases(const Scenario& scenario);
+
+  size_t size() const { return combinations_.size() + scenario_.batches.size(); }
+  Case make(size_t index, const Crowds& crowds) const;
+  bool need_crowds() const;
+
+ private:
+  std::vector<int> unravel(size_t combination) const;
+  const AxisValue* value_of(AxisKind kind, const std::vector<int>& at) const;
+  bool is_distinct(const std::vector<int>& at) const;
+  std::vector<Member> make_members(const std::vector<int>& at, const Crowds& crowds) const;
+  std::vector<Token> neighbour_prompt(const std::vector<int>& at, const Crowds& crowds,
+                                      size_t neighbour) const;
+
+  const Scenario& scenario_;
+  std::vector<uint32_t> combinations_;
+  size_t max_positions_ = SIZE_MAX;  // the least among the engines
+  size_t step_tokens_ = SIZE_MAX;
+};
+
+// Whether an axis describes the probe's neighbours, and so means nothing in a batch of one.
+constexpr bool is_about_neighbours(AxisKind kind) {
+  return kind > AxisKind::kBatchSize && kind <= AxisKind::kDraw;
+}
+
+}  // namespace cobatch

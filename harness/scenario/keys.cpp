@@ -1,0 +1,136 @@
+#include "harness/scenario/keys.h"
+
+#include "engine/model/presets.h"
+#include "engine/routing/policy.h"
+#include "harness/scenario/scenario.h"
+
+namespace cobatch {
+namespace {
+
+constexpr double kMaxSeed = 0x1p63;
+constexpr double kMaxCount = 1e9;
+
+Type count(double least = 1) { return Type::integer(least, kMaxCount); }
+Type seed() { return Type::integer(0, kMaxSeed); }
+Type length() { return Type::integer(1, kMaxRequestTokens); }
+
+Type model_type() {
+  return Type::table({
+      {"preset", Type::choice(preset_names()), "A built-in model with seeded weights."},
+      {"path", Type::text(),
+       "A checkpoint folder, or a bare config.json for seeded weights. Relative to this file."},
+      {"seed", seed(), "Of seeded weights. Default 1."},
+  });
+}
+
+Type request_type() {
+  return Type::table({
+      {"name", Type::text(), "For reports and for [[batch]]."},
+      {"tokens", Type::list(count(0), kMaxRequestTokens), "The prompt, as token ids."},
+      {"length", length(), "A prompt of this many seeded random tokens. Default 24."},
+      {"prompt", Type::text(), "The prompt, as text. Only for presets, which take each byte as a token."},
+      {"max_tokens", length(), "Tokens to generate. Default 16."},
+      {"temperature", Type::number(0, 1000), "Default 0, which is greedy."},
+      {"top_k", count(0), "Sample among this many best tokens. Default 0, for all."},
+      {"top_p", Type::positive(1),
+       "Sample among the best tokens that hold this much probability. Default 1."},
+      {"seed", seed(), "Of the sampling. Default 0."},
+  });
+}
+
+Type vary_type() {
+  std::vector<std::string_view> isas;
+  for (const std::string_view name : enum_names(Isa{})) isas.push_back(name);
+  isas.emplace_back("all");
+  const Type row = Type::integer(0, kMaxBatchSize - 1);
+  return Type::table({
+      {"batch_size", Type::list(Type::integer(1, kMaxBatchSize)),
+       "Requests, counting the probe. Default [2, 8, 32]."},
+      {"position", Type::list(Type::either(Type::choice<Position>(), row)),
+       "The probe's place; a number counts the requests ahead of it. Default [\"first\", \"last\"]."},
+      {"neighbours", Type::list(Type::choice<Neighbours>()),
+       "Random prompts, copies of the probe, or prompts that want its experts. Default: all three."},
+      {"neighbour_length", Type::list(Type::either(length(), Type::choice(spellings("same", "mixed")))),
+       "Tokens in a neighbour's prompt; \"mixed\" draws each up to twice the probe's. Default \"same\"."},
+      {"arrival", Type::list(Type::integer(-1.0 * kMaxRequestTokens, kMaxRequestTokens)),
+       "Steps by which the probe comes after its neighbours; negative for before. Default 0."},
+      {"draws", Type::integer(1, kMaxCases),
+       "Runs of each combination, each with other neighbours. Default 1."},
+      {"threads", Type::list(Type::integer(1, kMaxThreads)), "Threads that divide each op."},
+      {"isa", Type::list(Type::choice(isas)), "Instruction sets; \"all\" is those of the machine at hand."},
+  });
+}
+
+Type batch_type() {
+  const Type member = Type::table({
+      {"name", Type::text(), "Of a [[probe]] or a [[request]]."},
+      {"arrival", Type::integer(0, kMaxRequestTokens), "The step at which it arrives. Default 0."},
+  });
+  return Type::table({
+      {"name", Type::text(), "For reports."},
+      {"requests", Type::list(Type::either(Type::text(), member), kMaxBatchSize),
+       "In the order of their rows."},
+  });
+}
+
+Type engine_type() {
+  return Type::table({
+      {"name", Type::text(), "For reports and for --engine."},
+      {"model", model_type(), "In place of [model]."},
+      {"capacity", Type::either(Type::choice(policy_names()), capacity_type()),
+       "The routing. Default \"off\"."},
+      {"kernels", Type::choice<KernelMode>(), "Default \"invariant\"."},
+      {"step_tokens", length(), "The most tokens in one step; longer prompts are cut. Default 2048."},
+      {"expect", Type::choice<Verdict>(), "The verdict that passes. Default \"invariant\"."},
+      {"cause", Type::list(Type::choice<Cause>()), "Fail if the engine is dependent for any other reason."},
+  });
+}
+
+}  // namespace
+
+Type capacity_type() {
+  return Type::table({
+      {"policy", Type::choice(policy_names()), "A real system's settings, which the other keys override."},
+      {"factor", Type::positive(1e6), "The capacity factor."},
+      {"fraction", Type::positive(1e6), "Slots per expert, as a share of the tokens."},
+      {"slots", count(0), "Slots per expert, whatever the number of tokens."},
+      {"minimum", count(0), "The fewest slots per expert."},
+      {"formula", Type::choice<Formula>(), "How the factor gives slots."},
+      {"gate", Type::choice<Score>(), "How logits become scores. Default: the model's."},
+      {"top_k", count(), "Experts per token. Default: the model's."},
+      {"groups", count(), "Equal groups of experts."},
+      {"kept_groups", count(), "A token chooses only within its best groups, this many."},
+      {"group_best", count(), "A group scores the sum of this many of its best experts. Default 2."},
+      {"scale", Type::positive(1e6), "A last factor on the weights."},
+      {"tries", count(), "How many of its best experts a token may ask."},
+      {"scope", Type::choice<Scope>(), "Which tokens share slots."},
+      {"chunk", count(), "Tokens that share slots under scope \"chunk\"."},
+      {"sequences", count(), "Requests that share slots under scope \"sequence\"."},
+      {"layout", Type::choice<Layout>(), "How the batch is flattened."},
+      {"sweep", Type::choice<Sweep>(), "Whether all first choices are served before any second one."},
+      {"priority", Type::choice<Priority>(), "Who wins a contested slot."},
+      {"norm", Type::choice<Norm>(), "When weights are divided by their sum, relative to the drop."},
+      {"padding", Type::choice<Padding>(), "Whether padding rows take slots."},
+      {"second_expert", Type::choice<SecondExpert>(), "Random modes of top-2 routing. Default \"best\"."},
+      {"thinning", Type::positive(1),
+       "A thinned second expert is asked with probability weight / thinning. Default 0.2."},
+      {"seed", seed(), "Of the random modes. Default 0."},
+  });
+}
+
+const Type& scenario_type() {
+  static const Type type = Type::table({
+      {"title", Type::text(), "For reports. Default: the file's name."},
+      {"seed", seed(), "Of random prompts and neighbours. Default 0."},
+      {"repeats", Type::integer(2, 100'000), "Runs of each probe alone, which must agree. Default 2."},
+      {"model", model_type(), "The model under test."},
+      {"probe", Type::list(request_type(), 100'000), "A request whose answer is watched."},
+      {"request", Type::list(request_type(), 100'000), "An unwatched request for [[batch]]."},
+      {"vary", vary_type(), "Each combination of these values is a case."},
+      {"batch", Type::list(batch_type(), 100'000), "A case written out by hand."},
+      {"engine", Type::list(engine_type(), 1000), "One row of the table, with its own baseline."},
+  });
+  return type;
+}
+
+}  // namespace cobatch

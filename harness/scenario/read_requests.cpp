@@ -1,0 +1,144 @@
+#include <algorithm>
+#include <map>
+
+#include "engine/runtime/engine.h"
+#include "harness/scenario/keys.h"
+#include "harness/scenario/prompts.h"
+#include "harness/scenario/sections.h"
+
+namespace cobatch {
+namespace {
+
+std::vector<Token> read_prompt(const Value& table, const Scenario& scenario, Random random) {
+  const Value* tokens = table.find("tokens");
+  const Value* text = table.find("prompt");
+  const Value* length = table.find("length");
+  if (std::ranges::count(std::array{tokens, text, length}, nullptr) < 2) {
+    table.fail("'tokens', 'prompt' and 'length' each give the prompt; use only one of them");
+  }
+  std::vector<Token> prompt;
+  if (tokens != nullptr) {
+    for (const Value& token : tokens->items) {
+      if (token.as<size_t>() >= scenario.vocab) {
+        token.fail(fmt::format("token id {} is outside the vocabulary, which ends at {}", token.integer,
+                               scenario.vocab - 1));
+      }
+      prompt.push_back(token.as<Token>());
+    }
+  } else if (text != nullptr) {
+    for (const EngineSpec& engine : scenario.engines) {
+      if (engine.model->kind == ModelSource::Kind::kPreset) continue;
+      text->fail(fmt::format("'prompt' works only with presets; give 'tokens' for '{}'", engine.model->name));
+    }
+    for (const char byte : text->text) prompt.push_back(static_cast<unsigned char>(byte));
+  } else {
+    prompt = random_tokens(random, length != nullptr ? length->as<size_t>() : 24, scenario.vocab);
+  }
+  return prompt;
+}
+
+Sampling read_sampling(const Value& table) {
+  Sampling sampling;
+  table.read("temperature", sampling.temperature);
+  table.read("top_k", sampling.top_k);
+  table.read("top_p", sampling.top_p);
+  table.read("seed", sampling.seed);
+  return sampling;
+}
+
+class RequestReader {
+ public:
+  explicit RequestReader(Scenario& scenario) : scenario_(scenario) {}
+
+  // `kind` is "probe" or "request".
+  Member read(const Value& table, std::string_view kind, size_t index, size_t count) {
+    Member member{count == 1 ? std::string(kind) : fmt::format("{} {}", kind, index + 1), {}};
+    table.read("name", member.name);
+    names_.add(member.name, table);
+    member.request.prompt = read_prompt(table, scenario_, Random(scenario_.seed).fork(kind).fork(index));
+    member.request.max_tokens = 16;
+    table.read("max_tokens", member.request.max_tokens);
+    member.request.sampling = read_sampling(table);
+    for (const EngineSpec& engine : scenario_.engines) {
+      table.blaming([&] { check_request(member.request, engine.model->config); });
+    }
+    count_tokens(member, table);
+    if (kind == "probe") member.probe = index;
+    known_.emplace(fold_name(member.name), member);
+    return member;
+  }
+
+  NamedBatch read_batch(const Value& table, size_t index) {
+    NamedBatch batch{fmt::format("batch {}", index + 1), {}};
+    table.read("name", batch.name);
+    batch_names_.add(batch.name, table);
+    for (const Value& entry : table.list("requests")) {
+      const Value* name = entry.kind == Value::Kind::kText ? &entry : entry.find("name");
+      if (name == nullptr) entry.fail("an entry of 'requests' needs a 'name'");
+      Member& member = batch.members.emplace_back(find(*name));
+      entry.read("arrival", member.request.arrival);
+      count_tokens(member, entry);
+      used_.insert(member.name);
+    }
+    if (std::ranges::none_of(batch.members, [](const Member& member) { return member.probe.has_value(); })) {
+      table.fail("this batch holds no [[probe]], so nothing in it would be watched");
+    }
+    return batch;
+  }
+
+  bool is_used(const Member& member) const { return used_.contains(member.name); }
+
+ private:
+  const Member& find(const Value& name) const {
+    if (const auto found = known_.find(fold_name(name.text)); found != known_.end()) return found->second;
+    std::vector<std::string_view> names;
+    names.reserve(known_.size());
+    for (const auto& [folded, member] : known_) names.push_back(member.name);
+    name.fail(
+        fmt::format("no [[probe]] or [[request]] is named '{}'; {}", name.text, suggest(name.text, names)));
+  }
+
+  void count_tokens(const Member& member, const Value& place) {
+    tokens_ += member.request.prompt.size();
+    if (tokens_ > kMaxBatchTokens)
+      place.fail(fmt::format("the prompts hold over {} tokens in all, which is the limit", kMaxBatchTokens));
+  }
+
+  Scenario& scenario_;
+  UniqueNames names_;
+  UniqueNames batch_names_;
+  std::map<std::string, Member> known_;
+  std::set<std::string> used_;
+  size_t tokens_ = 0;
+};
+
+}  // namespace
+
+void read_requests(const Value& root, Scenario& scenario) {
+  RequestReader reader(scenario);
+  std::vector<Value> probes = root.list("probe");
+  if (probes.empty()) probes.emplace_back().file = root.file;
+  for (size_t i = 0; i < probes.size(); ++i)
+    scenario.probes.push_back(reader.read(probes[i], "probe", i, probes.size()));
+
+  const std::vector<Value>& tables = root.list("request");
+  std::vector<Member> requests;
+  requests.reserve(tables.size());
+  for (size_t i = 0; i < tables.size(); ++i)
+    requests.push_back(reader.read(tables[i], "request", i, tables.size()));
+  for (const Value& table : root.list("batch"))
+    scenario.batches.push_back(reader.read_batch(table, scenario.batches.size()));
+
+  // Either would look tested without ever being so.
+  for (size_t i = 0; i < requests.size(); ++i) {
+    if (!reader.is_used(requests[i]))
+      tables[i].fail(fmt::format("'{}' is in no [[batch]]", requests[i].name));
+  }
+  if (scenario.batches.empty() || root.find("vary") != nullptr) return;
+  for (size_t i = 0; i < probes.size(); ++i) {
+    if (reader.is_used(scenario.probes[i])) continue;
+    probes[i].fail(fmt::format("'{}' is in no [[batch]], and there is no [vary]", scenario.probes[i].name));
+  }
+}
+
+}  // namespace cobatch

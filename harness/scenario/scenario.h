@@ -1,0 +1,100 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/kernels/cpu/isa.h"
+#include "engine/model/source.h"
+#include "engine/runtime/request.h"
+#include "engine/runtime/scheduler.h"
+#include "harness/scenario/verdict.h"
+
+namespace cobatch {
+
+// One request of a batch.
+struct Member {
+  std::string name;
+  Request request;
+  std::optional<size_t> probe{};  // which probe it is, if it is watched
+};
+
+struct NamedBatch {
+  std::string name;
+  std::vector<Member> members;  // in the order of their rows
+};
+
+// The things that [vary] can vary. kProbe is implied by the [[probe]] tables.
+enum class AxisKind : uint8_t {
+  kProbe,
+  kBatchSize,
+  kPosition,
+  kNeighbours,
+  kNeighbourLength,
+  kArrival,
+  kDraw,
+  kThreads,
+  kIsa
+};
+constexpr auto enum_names(AxisKind) {
+  return spellings("probe", "batch_size", "position", "neighbours", "neighbour_length", "arrival", "draws",
+                   "threads", "isa");
+}
+
+// Named values of an axis that also takes numbers.
+enum class Position : uint8_t { kFirst, kMiddle, kLast };
+constexpr auto enum_names(Position) { return spellings("first", "middle", "last"); }
+
+enum class Neighbours : uint8_t { kRandom, kCopies, kCrowding };
+constexpr auto enum_names(Neighbours) { return spellings("random", "copies", "crowding"); }
+
+struct AxisValue {
+  std::string text;
+  int64_t number = 0;  // or the index of a named value
+  bool named = false;
+};
+
+struct Axis {
+  AxisKind kind;
+  std::vector<AxisValue> values;
+};
+
+// The switches of the reference engine.
+struct EngineSettings {
+  RoutingRule routing;
+  KernelMode kernels = KernelMode::kInvariant;
+  size_t step_tokens = Scheduler::kDefaultStepTokens;
+};
+
+struct Expectation {
+  Verdict verdict = Verdict::kInvariant;
+  std::vector<Cause> causes;  // those allowed; empty allows any
+};
+
+// One row of the table.
+struct EngineSpec {
+  std::string name;
+  size_t line = 0;
+  std::shared_ptr<const ModelSource> model;
+  EngineSettings settings;
+  Expectation expect;
+};
+
+struct Scenario {
+  std::string path;
+  std::string title;
+  uint64_t seed = 0;
+  size_t repeats = 2;
+  size_t vocab = 0;            // the smallest among the engines' models
+  std::vector<Member> probes;  // each as it runs alone
+  std::vector<Axis> axes;      // empty if the batches are all written out
+  std::vector<NamedBatch> batches;
+  std::vector<EngineSpec> engines;
+};
+
+// Reads and checks a whole scenario, its models' headers included. Nothing is run or loaded.
+Scenario read_scenario(const std::filesystem::path& path);
+Scenario parse_scenario(std::string_view text, const std::filesystem::path& path);
+
+}  // namespace cobatch

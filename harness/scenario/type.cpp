@@ -1,0 +1,46 @@
+#include "harness/scenario/type.h"
+
+#include <fmt/format.h>
+
+namespace cobatch {
+
+Type Type::flag() { return {.kind = Kind::kFlag}; }
+Type Type::integer(double least, double most) { return {Kind::kInteger, least, most}; }
+Type Type::number(double least, double most) { return {Kind::kNumber, least, most}; }
+Type Type::positive(double most) { return {Kind::kNumber, 0, most, true}; }
+Type Type::text() { return {.kind = Kind::kText}; }
+Type Type::choice(std::span<const std::string_view> names) {
+  return {.kind = Kind::kChoice, .names = {names.begin(), names.end()}};
+}
+Type Type::list(Type item, double most) {
+  return {.kind = Kind::kList, .least = 1, .most = most, .inner = {std::move(item)}};
+}
+Type Type::table(std::vector<Key> keys) { return {.kind = Kind::kTable, .keys = std::move(keys)}; }
+Type Type::either(Type first, Type second) {
+  return {.kind = Kind::kEither, .inner = {std::move(first), std::move(second)}};
+}
+
+std::string Type::describe() const {
+  switch (kind) {
+    case Kind::kFlag:
+      return "true or false";
+    case Kind::kInteger:
+      return fmt::format("a whole number from {:.0f} to {:.0f}", least, most);
+    case Kind::kNumber:
+      return fmt::format("a number {} {} {} {}", above_least ? "above" : "from", least,
+                         above_least ? "and up to" : "to", most);
+    case Kind::kChoice:
+      return fmt::format("one of \"{}\"", fmt::join(names, "\", \""));
+    case Kind::kList:
+      return fmt::format("a list, each item {}", inner[0].describe());
+    case Kind::kTable:
+      return "a table";
+    case Kind::kEither:
+      return fmt::format("{}, or {}", inner[0].describe(), inner[1].describe());
+    case Kind::kText:
+      break;
+  }
+  return "text in quotes";
+}
+
+}  // namespace cobatch

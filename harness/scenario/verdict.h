@@ -1,0 +1,24 @@
+// The words that scenarios expect and results report.
+#pragma once
+
+#include <cstdint>
+
+#include "engine/base/names.h"
+
+namespace cobatch {
+
+enum class Verdict : uint8_t { kInvariant, kDependent, kNondeterministic, kInconclusive };
+constexpr auto enum_names(Verdict) {
+  return spellings("invariant", "dependent", "nondeterministic", "inconclusive");
+}
+
+// How far a difference reaches.
+enum class Depth : uint8_t { kNone, kTensors, kLogits, kTokens };
+constexpr auto enum_names(Depth) { return spellings("none", "tensors", "logits", "tokens"); }
+
+enum class Cause : uint8_t { kCapacity, kKernel, kRouter, kCache, kSampler, kUnknown };
+constexpr auto enum_names(Cause) {
+  return spellings("capacity", "kernel", "router", "cache", "sampler", "unknown");
+}
+
+}  // namespace cobatch

@@ -1,0 +1,115 @@
+#include "harness/targets/engine_target.h"
+
+#include <fmt/core.h>
+
+namespace cobatch {
+namespace {
+
+Op op_of(const Point& point) { return parse_enum<Op>("op", point.op); }
+
+}  // namespace
+
+EngineTarget::EngineTarget(std::shared_ptr<const Model> model, const EngineSettings& settings,
+                           const Machine& machine, Replacements replacements)
+    : model_(std::move(model)),
+      settings_(settings),
+      machine_(machine),
+      replacements_(std::move(replacements)),
+      trace_points_(cobatch::trace_points(model_->config)) {
+  for (const TracePoint& point : trace_points_) {
+    points_.push_back({point.in_layer() ? std::optional<size_t>(point.layer) : std::nullopt,
+                       std::string(name_of(point.op))});
+  }
+}
+
+std::optional<std::string> EngineTarget::obstacle(const Conditions& conditions) const {
+  if (!conditions.isa || is_available(*conditions.isa)) return std::nullopt;
+  return fmt::format("this CPU cannot run {}", name_of(*conditions.isa));
+}
+
+bool EngineTarget::departs(const Conditions& conditions) const {
+  return conditions.isa.value_or(machine_.isa) != machine_.isa ||
+         conditions.threads.value_or(machine_.threads) != machine_.threads;
+}
+
+EngineParts EngineTarget::make_parts(const Conditions& conditions) const {
+  const Conditions applied = pinned_ ? Conditions{} : conditions;
+  const Team team(applied.threads.value_or(machine_.threads), applied.threads.has_value());
+  EngineParts parts{make_cpu_ops(applied.isa.value_or(machine_.isa), settings_.kernels, team),
+                    std::make_unique<Router>(settings_.routing),
+                    std::make_unique<Scheduler>(settings_.step_tokens)};
+  if (replacements_.kernels) replacements_.kernels(parts);
+  if (replacements_.others) replacements_.others(parts);
+  return parts;
+}
+
+Run EngineTarget::run(std::span<const Member> members, const Conditions& conditions) const {
+  Recorder recorder(members, trace_points_, settings_.routing);
+  return run(members, conditions, recorder);
+}
+
+Run EngineTarget::run(std::span<const Member> members, const Conditions& conditions,
+                      Recorder& recorder) const {
+  std::vector<Request> requests;
+  requests.reserve(members.size());
+  for (const Member& member : members) requests.push_back(member.request);
+  EngineParts parts = make_parts(conditions);
+  Run result = recorder.finish(serve(*model_, parts, requests, recorder));
+  result.threads = parts.ops->threads_used();
+  return result;
+}
+
+std::vector<Suspect> EngineTarget::suspects(const Point& first) const {
+  std::vector<Suspect> found;
+  const auto add = [&](Cause cause, std::string change) -> EngineTarget& {
+    const auto without = std::make_shared<EngineTarget>(*this);
+    found.push_back({cause, std::move(change), without});
+    return *without;
+  };
+  const auto add_stock_kernels = [&](std::string change) -> EngineTarget& {
+    EngineTarget& without = add(Cause::kKernel, std::move(change));
+    without.settings_.kernels = KernelMode::kInvariant;
+    without.replacements_.kernels = nullptr;
+    return without;
+  };
+
+  const Op op = op_of(first);
+  if (op == Op::kSlots) {
+    // The choices and scores came just before, and were identical.
+    if (settings_.routing.capacity.limited())
+      add(Cause::kCapacity, "the limit lifted").settings_.routing.capacity = {};
+  } else if (op != Op::kChoice && op != Op::kToken) {
+    if (settings_.kernels != KernelMode::kInvariant || replacements_.kernels)
+      add_stock_kernels("invariant kernels");
+    if (!pinned_) {
+      EngineTarget& plain = add_stock_kernels("the scalar kernels");
+      plain.machine_ = {1, Isa::kScalar};
+      plain.pinned_ = true;
+    }
+  }
+  return found;
+}
+
+Cause EngineTarget::owner(const Point& first) const {
+  switch (op_of(first)) {
+    case Op::kChoice:
+    case Op::kSlots:
+      return Cause::kRouter;
+    case Op::kKvRead:
+      return Cause::kCache;
+    case Op::kToken:
+      return Cause::kSampler;
+    default:
+      return Cause::kUnknown;
+  }
+}
+
+std::optional<std::string> EngineTarget::doubt(const Load& load) const {
+  const RoutingRule& rule = settings_.routing;
+  if (load.refused() > 0 || !shares_slots(rule) || !can_drop(rule, model_->config.experts))
+    return std::nullopt;
+  return "the capacity limit can drop tokens, but no case reached it; try larger batches or \"crowding\" "
+         "neighbours";
+}
+
+}  // namespace cobatch

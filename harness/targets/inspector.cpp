@@ -1,0 +1,88 @@
+#include "harness/targets/inspector.h"
+
+#include <algorithm>
+
+namespace cobatch {
+namespace {
+
+class Inspector final : public Recorder {
+ public:
+  Inspector(const EngineTarget& target, std::span<const Member> members, size_t member, Location focus)
+      : Recorder(members, target.trace_points(), target.settings().routing),
+        member_(member),
+        focus_(focus),
+        focus_layer_(target.trace_points()[focus.point].layer),
+        top_k_(target.settings().routing.gate.top_k) {}
+
+  void on_step(const Step& current) override {
+    Recorder::on_step(current);
+    for (size_t row = 0; row < current.rows(); ++row) {
+      if (!is_own(row) || current.places[row].position != focus_.position) continue;
+      found_.step_rows = current.rows();
+      found_.step_requests = current.segments.size();
+      found_.sampled_rows = current.sampled.size();
+    }
+  }
+
+  void on_output(TracePoint point, size_t row, std::span<const float> values) override {
+    if (is_own(row) && next_location(row) == focus_) found_.values.assign(values.begin(), values.end());
+    Recorder::on_output(point, row, values);
+  }
+
+  void on_routing(const RoutingInput& input, const Routing& routing) override {
+    for (size_t row = 0; row < routing.tokens(); ++row) {
+      if (!is_own(row)) continue;
+      const size_t position = input.places[row].position;
+      Inspection::Choice choice{{}, {input.logits[row].begin(), input.logits[row].end()}};
+      for (const Bid& bid : routing.bids_of(row).first(top_k_)) choice.experts.push_back(bid.expert);
+      std::ranges::sort(choice.experts);
+      found_.choices[{position, input.layer}] = std::move(choice);
+      if (position == focus_.position && input.layer == focus_layer_) note_claims(routing, row);
+    }
+  }
+
+  void on_sample(size_t row, const Sample& sample) override {
+    if (is_own(row)) found_.samples.push_back(sample);
+    Recorder::on_sample(row, sample);
+  }
+
+  Inspection take() { return std::move(found_); }
+
+ private:
+  bool is_own(size_t row) const { return !step().places[row].padding && step().request_of(row) == member_; }
+
+  void note_claims(const Routing& routing, size_t own_row) {
+    found_.pool = routing.pools[own_row];
+    std::vector<Claim> by_expert(routing.experts);
+    for (size_t row = 0; row < routing.tokens(); ++row) {
+      const TokenPlace& place = step().places[row];
+      for (const Bid& bid : routing.bids_of(row)) {
+        if (!bid.granted()) continue;
+        ++by_expert[bid.expert].rows;
+        if (row == own_row || routing.pools[row].id != found_.pool.id) continue;
+        by_expert[bid.expert].holders.push_back(
+            {place.padding ? 0 : step().request_of(row), place.position, place.padding});
+      }
+    }
+    found_.claims.clear();
+    for (const Bid& bid : routing.bids_of(own_row))
+      found_.claims.emplace_back(std::move(by_expert[bid.expert])).bid = bid;
+  }
+
+  size_t member_;
+  Location focus_;
+  size_t focus_layer_;
+  size_t top_k_;
+  Inspection found_;
+};
+
+}  // namespace
+
+Inspection inspect(const EngineTarget& target, std::span<const Member> members, const Conditions& conditions,
+                   size_t member, Location focus) {
+  Inspector inspector(target, members, member, focus);
+  target.run(members, conditions, inspector);
+  return inspector.take();
+}
+
+}  // namespace cobatch

@@ -1,0 +1,97 @@
+#include "harness/targets/recorder.h"
+
+#include <algorithm>
+
+#include "engine/base/error.h"
+#include "engine/numerics/random.h"
+#include "engine/numerics/reduce.h"
+
+namespace cobatch {
+
+Recorder::Recorder(std::span<const Member> members, std::span<const TracePoint> points,
+                   const RoutingRule& rule)
+    : members_(members), points_(points), rule_(rule), watches_(members.size()) {}
+
+void Recorder::on_step(const Step& step) {
+  step_ = &step;
+  slots_.assign(step.rows(), {});
+  for (const Segment& segment : step.segments) {
+    if (!watches(segment.request)) continue;
+    Watch& watch = watches_[segment.request];
+    watch.trace.company = std::max(watch.trace.company, step.segments.size());
+    for (size_t row = segment.first_row; row < segment.first_row + segment.rows; ++row) {
+      const size_t position = step.places[row].position;
+      watch.contexts.resize(position);
+      watch.contexts.push_back(Random(position == 0 ? 0 : watch.contexts.back()).bits(step.tokens[row]));
+      slots_[row] = {&watch, watch.trace.visits.size()};
+      watch.trace.visits.push_back({position, watch.contexts.back(), {}});
+      watch.trace.visits.back().hashes.reserve(points_.size());
+    }
+  }
+}
+
+Location Recorder::next_location(size_t row) const {
+  const Visit& visit = slots_[row].watch->trace.visits[slots_[row].visit];
+  return {visit.position, visit.hashes.size()};
+}
+
+void Recorder::record(TracePoint point, size_t row, const Hash& hash) {
+  std::vector<Hash>& hashes = slots_[row].watch->trace.visits[slots_[row].visit].hashes;
+  if (hashes.size() == points_.size() || points_[hashes.size()] != point) {
+    throw RunError("the trace of '{}' has a gap before layer {}, op {}",
+                   members_[step_->request_of(row)].name, point.layer, name_of(point.op));
+  }
+  hashes.push_back(hash);
+}
+
+void Recorder::on_output(TracePoint point, size_t row, std::span<const float> values) {
+  if (!all_finite(values)) {
+    std::optional<Location>& first = slots_[row].watch->trace.non_finite;
+    first = std::min(first.value_or(next_location(row)), next_location(row));
+  }
+  record(point, row, hash_bytes(std::as_bytes(values)));
+}
+
+void Recorder::on_cache_entry(TracePoint point, const Segment& segment, size_t index,
+                              std::span<const Bf16> entry) {
+  if (index == 0) cache_hasher_.reset();
+  cache_hasher_.add(std::as_bytes(entry));
+  if (index >= segment.cached)
+    record(point, segment.first_row + index - segment.cached, cache_hasher_.digest());
+}
+
+void Recorder::on_routing(const RoutingInput& input, const Routing& routing) {
+  load_.add(rule_, input, routing);
+}
+
+void Recorder::on_sample(size_t row, const Sample& sample) {
+  if (slots_[row].watch == nullptr) return;
+  record({0, Op::kToken}, row, hash_bytes(std::as_bytes(std::span(&sample.token, 1))));
+}
+
+void Recorder::check_complete(const Trace& trace) const {
+  const Member& member = members_[trace.member];
+  std::vector<const Visit*> visits = visits_by_position(trace);
+  visits.resize(member.request.positions());
+  for (size_t position = 0; position < visits.size(); ++position) {
+    const size_t needed = points_.size() - (position + 1 < trace.prompt_length ? kHeadPoints : 0);
+    if (visits[position] != nullptr && visits[position]->hashes.size() == needed) continue;
+    throw RunError("the trace of '{}' lacks records for position {}", member.name, position);
+  }
+}
+
+Run Recorder::finish(const std::vector<std::vector<Token>>& answers) {
+  Run run;
+  for (size_t member = 0; member < members_.size(); ++member) {
+    if (!watches(member)) continue;
+    Trace& trace = run.traces.emplace_back(std::move(watches_[member].trace));
+    trace.member = member;
+    trace.prompt_length = members_[member].request.prompt.size();
+    trace.answer = answers[member];
+    check_complete(trace);
+  }
+  run.load = std::move(load_);
+  return run;
+}
+
+}  // namespace cobatch

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "harness/scenario/cases.h"
+#include "harness/targets/load.h"
+#include "harness/targets/trace.h"
+
+namespace cobatch {
+
+// What one run of one batch showed.
+struct Run {
+  std::vector<Trace> traces;  // of the watched members, in their order
+  size_t threads = 1;         // the most that shared one op
+  Load load;
+};
+
+class Target;
+
+// A part of a target that could cause a difference, and the same target without it.
+struct Suspect {
+  Cause cause;
+  std::string change;  // such as "the limit lifted"
+  std::shared_ptr<const Target> without;
+};
+
+// What cases run on. Several threads may call it at once.
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  // What each visit's hashes stand for. It ends with "logits" and "token".
+  virtual const std::vector<Point>& points() const = 0;
+
+  // Why these conditions cannot be met here, if they cannot.
+  virtual std::optional<std::string> obstacle(const Conditions& conditions) const = 0;
+
+  // Whether these conditions depart from those of the baseline.
+  virtual bool departs(const Conditions& conditions) const = 0;
+
+  // Runs a batch from a fresh state.
+  virtual Run run(std::span<const Member> members, const Conditions& conditions) const = 0;
+
+  // What to switch off, one at a time, when the first difference is at this point.
+  virtual std::vector<Suspect> suspects(const Point& first) const = 0;
+
+  // Who answers for an op that turned identical inputs into different outputs, once no suspect does.
+  virtual Cause owner(const Point& first) const = 0;
+
+  // Why the absence of a difference under this load proves nothing, if so.
+  virtual std::optional<std::string> doubt(const Load& load) const = 0;
+};
+
+}  // namespace cobatch

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "harness/record/hash.h"
+#include "harness/record/record.h"
+
+namespace cobatch {
+
+// One op at one token of a request.
+struct Location {
+  size_t position = 0;
+  size_t point = 0;  // into Target::points()
+
+  auto operator<=>(const Location&) const = default;
+};
+
+// One pass of one token through the model. A token that is computed twice has two.
+struct Visit {
+  size_t position = 0;
+  uint64_t context = 0;      // a hash of the tokens up to and including this one
+  std::vector<Hash> hashes;  // of each point that it reached, in order
+};
+
+// All that was seen of one watched request.
+struct Trace {
+  size_t member = 0;  // its place in the batch
+  size_t prompt_length = 0;
+  std::vector<Token> answer;
+  std::vector<Visit> visits;
+  std::optional<Location> non_finite;  // the first NaN or infinity
+  size_t company = 1;                  // the most requests in one of its steps, itself included
+};
+
+// Each token's first visit, by position. Null for a token that was never computed.
+std::vector<const Visit*> visits_by_position(const Trace& trace);
+
+struct Digest {
+  Hash everything;  // every op's output and the tokens
+  Hash answer;      // the logits and the tokens
+};
+
+Digest digest(std::span<const Trace> traces, std::span<const Point> points);
+
+}  // namespace cobatch
