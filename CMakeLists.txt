@@ -18,9 +18,12 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/flags.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/per_isa.cmake)
+include(cmake/unity.cmake)
 
 add_subdirectory(engine)
 add_subdirectory(harness)
+add_subdirectory(bench EXCLUDE_FROM_ALL)
 if(COBATCH_TESTS)
   enable_testing()
   add_subdirectory(tests)

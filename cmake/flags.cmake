@@ -16,4 +16,4 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
 endif()
 
 # For code outside the hot loops, which compiles much sooner this way.
-set(COBATCH_COLD_FLAGS $<$<CONFIG:Release>:-O2>)
+set(COBATCH_COLD_FLAGS $<$<CONFIG:Release>:-O2> CACHE STRING "Optimisation of the harness")

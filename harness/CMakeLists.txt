@@ -1,10 +1,17 @@
 add_compile_options(${COBATCH_COLD_FLAGS})
 
+# What it takes to hash a run. A library of its own, so that a cross build can check hashes without the rest.
+file(GLOB tracing CONFIGURE_DEPENDS record/hash.cpp targets/*.cpp)
+add_library(cobatch_tracing STATIC ${tracing})
+target_link_libraries(cobatch_tracing PUBLIC cobatch_engine PRIVATE xxhash)
+cobatch_group_by_folder(cobatch_tracing ${tracing})
+target_compile_definitions(cobatch_tracing PUBLIC COBATCH_VERSION="${PROJECT_VERSION}")
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "cli/main.cpp$")
+list(REMOVE_ITEM sources ${tracing} ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cpp)
 add_library(cobatch_harness STATIC ${sources})
-target_link_libraries(cobatch_harness PUBLIC cobatch_engine PRIVATE toml xxhash)
-target_compile_definitions(cobatch_harness PUBLIC COBATCH_VERSION="${PROJECT_VERSION}")
+target_link_libraries(cobatch_harness PUBLIC cobatch_tracing PRIVATE toml)
+cobatch_group_by_folder(cobatch_harness ${sources})
 
 add_executable(cobatch cli/main.cpp)
 target_link_libraries(cobatch PRIVATE cobatch_harness cli11)

@@ -48,7 +48,7 @@ std::optional<size_t> find_name(std::string_view text, std::span<const std::stri
 std::optional<std::string_view> nearest_name(std::string_view text, std::span<const std::string_view> names) {
   const auto distance = [&](std::string_view name) { return edit_distance(text, name); };
   const auto nearest = std::ranges::min_element(names, {}, distance);
-  if (nearest == names.end() || distance(*nearest) > std::max(text.size(), nearest->size()) / 4 + 1) {
+  if (nearest == names.end() || distance(*nearest) > std::max<size_t>(2, nearest->size() / 3)) {
     return std::nullopt;
   }
   return *nearest;

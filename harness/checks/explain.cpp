@@ -189,6 +189,10 @@ Finding explain(const Blame& blame, const Case& batch, std::span<const Member> p
                                    describe_shape(sides.batched, finding.point.op))});
     add(explain_size(sides.alone.values, sides.batched.values));
   }
+  if (!blame.last) {  // what follows from here on could be the work of the other cause
+    add(Note{"also", "a difference remains without this cause"});
+    return finding;
+  }
   add(explain_choice(sides, member,
                      member.request.prompt.size() + parting_index(finding.expected_answer, finding.answer)));
   add(explain_answers(finding, &sides));

@@ -48,7 +48,7 @@ std::vector<Blame> Subject::diagnose(const Case& batch, Difference first) {
     };
     if (std::ranges::any_of(left, is_same)) continue;
     std::vector<Blame> blames = left.empty() ? std::vector<Blame>() : without->diagnose(batch, left.front());
-    blames.insert(blames.begin(), {cause, this, first});
+    blames.insert(blames.begin(), {cause, this, first, left.empty()});
     return blames;
   }
   return {{target_->owner(point), this, first}};

@@ -17,6 +17,7 @@ struct Blame {
   Cause cause;
   Subject* subject;  // the target, less the causes found before
   Difference difference;
+  bool last = true;  // false if a difference remains without this cause
 };
 
 // A target with its baselines: each probe run alone. Thread-safe.

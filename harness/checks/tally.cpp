@@ -91,9 +91,11 @@ void Tally::add(const Case& batch, const Trial& trial) {
 }
 
 void Tally::note_blames(const Case& batch, const Trial& trial, CaseRow& row) {
-  // Clearest is a difference of the engine as it is, then one that reaches far, then one in a small batch.
+  // Clearest is a difference with no other cause before or after it, then a deep one, then one in a small
+  // batch.
   const auto clarity = [&](const Case& where, const Blame& blame) {
-    return std::tuple(blame.subject == &subject_, blame.difference.depth, -std::ssize(where.members));
+    return std::tuple(blame.subject == &subject_, blame.last, blame.difference.depth,
+                      -std::ssize(where.members));
   };
   for (const Blame& blame : trial.blames) {
     add_once(row.causes, blame.cause);

@@ -42,15 +42,8 @@ void require_isa(Isa isa) {
 }
 
 std::unique_ptr<Ops> make_cpu_ops(Isa isa, KernelMode mode, Team team) {
-  require_isa(isa);
-#if defined(__x86_64__)
-  if (isa == Isa::kAvx2) return make_tuned_ops<Isa::kAvx2>(mode, team);
-  if (isa == Isa::kAvx512) return make_tuned_ops<Isa::kAvx512>(mode, team);
-  if (isa == Isa::kAvx512Bf16) return make_tuned_ops<Isa::kAvx512Bf16>(mode, team);
-#elif defined(__aarch64__)
-  if (isa == Isa::kNeon) return make_tuned_ops<Isa::kNeon>(mode, team);
-#endif
-  return make_reference_ops(mode, team);
+  if (isa == Isa::kScalar) return make_reference_ops(mode, team);
+  return visit_tuned<std::unique_ptr<Ops>>(isa, [&]<Isa kIsa>() { return make_tuned_ops<kIsa>(mode, team); });
 }
 
 }  // namespace cobatch

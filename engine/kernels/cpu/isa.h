@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "engine/base/error.h"
 #include "engine/base/names.h"
 #include "engine/base/team.h"
 #include "engine/kernels/ops.h"
@@ -25,5 +26,19 @@ std::unique_ptr<Ops> make_cpu_ops(Isa isa, KernelMode mode, Team team);
 // Defined by tuned_ops.cpp, which is compiled once for each instruction set.
 template <Isa>
 std::unique_ptr<Ops> make_tuned_ops(KernelMode mode, Team team);
+
+// Calls visit<isa>(), for any instruction set of this architecture but the scalar one.
+template <class Result, class Visit>
+Result visit_tuned(Isa isa, const Visit& visit) {
+  require_isa(isa);
+#if defined(__x86_64__)
+  if (isa == Isa::kAvx2) return visit.template operator()<Isa::kAvx2>();
+  if (isa == Isa::kAvx512) return visit.template operator()<Isa::kAvx512>();
+  if (isa == Isa::kAvx512Bf16) return visit.template operator()<Isa::kAvx512Bf16>();
+#elif defined(__aarch64__)
+  if (isa == Isa::kNeon) return visit.template operator()<Isa::kNeon>();
+#endif
+  throw RunError("there are no tuned kernels for {}", name_of(isa));
+}
 
 }  // namespace cobatch

@@ -19,6 +19,17 @@ using Vector = hn::Vec<Floats>;
 constexpr size_t kLanes = sizeof(Vector) / sizeof(float);
 constexpr size_t kAccumulators = HWY_TARGET == HWY_AVX2 ? 12 : 24;  // of 16 or 32 registers
 
+// Holds a vector in its register at this point of the program. Left alone, GCC reorders a tile's FMAs until
+// it runs out of registers, which costs a fifth of the speed.
+HWY_INLINE Vector pinned(Vector value) {
+#if HWY_ARCH_ARM
+  asm volatile("" : "+w"(value.raw));
+#else
+  asm volatile("" : "+v"(value.raw));
+#endif
+  return value;
+}
+
 // multiply_pair: sums[r][v] takes in the odd, then the even product of pair `pair` of x[r] and of `weights`.
 #ifdef COBATCH_TARGET_AVX512BF16
 
@@ -62,7 +73,7 @@ HWY_INLINE void multiply_half(const Operand* const* x, size_t pair, const Operan
     const size_t r = kRows < kVectors ? i % kRows : i / kVectors;
     const size_t v = kRows < kVectors ? i / kRows : i % kVectors;
     const Vector left = hn::Set(Floats(), x[r][2 * pair + kHalf]);
-    sums[r][v] = hn::MulAdd(left, widen_weights<kHalf>(weights + v * kLanes), sums[r][v]);
+    sums[r][v] = pinned(hn::MulAdd(left, widen_weights<kHalf>(weights + v * kLanes), sums[r][v]));
   }
 }
 
@@ -70,7 +81,7 @@ template <size_t kRows, size_t kVectors>
 HWY_INLINE void multiply_pair(const Operand* const* x, size_t pair, const OperandPair* weights,
                               Vector (&sums)[kRows][kVectors]) {
   multiply_half<1>(x, pair, weights, sums);
-  asm volatile("" ::: "memory");  // load the weights again: keeping them would spill an accumulator
+  asm volatile("" : "+r"(weights));  // load the weights again: keeping them would spill an accumulator
   multiply_half<0>(x, pair, weights, sums);
 }
 

@@ -13,6 +13,7 @@ namespace cobatch::COBATCH_TARGET {
 
 constexpr size_t kTileRows = 6;
 constexpr size_t kCacheLine = 64;
+constexpr size_t kPairLines = kPanelWidth * sizeof(OperandPair) / kCacheLine;
 
 struct PanelProduct {
   std::span<const Operand* const> x;  // rows of 2 * pairs operands
@@ -30,8 +31,8 @@ struct Tile {
   size_t first_row;
   size_t first_pair;
   size_t end_pair;
-  const char* prefetch;  // moves on by prefetch_step for each cache line of weights that the tile uses
-  size_t prefetch_step;
+  const char* prefetch;  // this tile's share of the next block
+  size_t prefetch_step;  // bytes of that share for each cache line of weights that the tile uses
 };
 
 template <size_t kRows, size_t kChains>
@@ -44,7 +45,9 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, Tile tile) {
   constexpr size_t kVectors = kTileVectors<kRows, kChains>;
   constexpr size_t kLines = kVectors * sizeof(Vector) / kCacheLine;
   const Operand* x[kRows];
-  std::copy_n(&product.x[tile.first_row], kRows, x);
+  for (size_t r = 0; r < kRows; ++r) x[r] = product.x[tile.first_row + r];
+  const char* prefetch = tile.prefetch;
+  const size_t prefetch_step = tile.prefetch_step;
 
   for (size_t column = 0; column < product.outputs; column += kVectors * kLanes) {
     Vector sums[kChains][kRows][kVectors];
@@ -56,8 +59,8 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, Tile tile) {
     for (size_t pair = tile.first_pair; pair < tile.end_pair; pair += kChains) {
 #pragma GCC unroll 8
       for (size_t line = 0; line < kLines * kChains; ++line) {
-        __builtin_prefetch(tile.prefetch, 0, 2);
-        tile.prefetch += tile.prefetch_step;
+        __builtin_prefetch(prefetch, 0, 2);
+        prefetch += prefetch_step;
       }
       multiply_pair(x, pair, weights, sums[0]);
       if (kChains == 2 && pair + 1 < tile.end_pair)
@@ -90,7 +93,7 @@ inline void multiply_panel(const PanelProduct& product) {
     const size_t end_pair = std::min(product.pairs, first_pair + product.order.block / 2);
     const OperandPair* next =
         end_pair < product.pairs ? product.panel + end_pair * kPanelWidth : product.upcoming;
-    const size_t lines = (end_pair - first_pair) * kPanelWidth * sizeof(OperandPair) / kCacheLine;
+    const size_t lines = (end_pair - first_pair) * kPairLines;
     Tile tile{0, first_pair, end_pair, reinterpret_cast<const char*>(next), prefetch_step};
     for (size_t remaining = tiles; remaining > 0; --remaining) {
       const size_t height = ceil_div(rows - tile.first_row, remaining);  // even heights: 8 rows are 4 + 4

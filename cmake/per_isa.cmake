@@ -1,0 +1,15 @@
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(COBATCH_ISAS AVX2 AVX512 AVX512BF16)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(COBATCH_ISAS NEON)
+endif()
+
+# Adds one source to a target once for each instruction set. See engine/kernels/cpu/target.h.
+function(cobatch_add_per_isa target source)
+  foreach(isa IN LISTS COBATCH_ISAS)
+    add_library(${target}_${isa} OBJECT ${source})
+    target_compile_definitions(${target}_${isa} PRIVATE COBATCH_TARGET_${isa})
+    target_link_libraries(${target}_${isa} PRIVATE cobatch_engine_settings highway)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_${isa}>)
+  endforeach()
+endfunction()

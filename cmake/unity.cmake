@@ -1,0 +1,10 @@
+# Under CMAKE_UNITY_BUILD, makes one unit of each folder. The sanitizer build and clang-tidy use that, as
+# nearly all of their time would go into the same standard headers.
+function(cobatch_group_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(source IN LISTS ARGN)
+    get_filename_component(folder ${source} DIRECTORY)
+    get_filename_component(name ${folder} NAME)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${name})
+  endforeach()
+endfunction()

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/kernels/ops.h"
+
+namespace cobatch {
+
+// Hands every call to other kernels. Derive from it to replace some ops and keep the rest.
+class ForwardingOps : public Ops {
+ public:
+  explicit ForwardingOps(std::unique_ptr<Ops> inner) : inner_(std::move(inner)) {}
+
+  Buffer allocate(size_t bytes) override { return inner_->allocate(bytes); }
+  std::unique_ptr<Matrix> pack(const MatrixSource& source) override { return inner_->pack(source); }
+  void embed(const Matrix& table, std::span<const Token> tokens, float scale, Rows y) override {
+    inner_->embed(table, tokens, scale, y);
+  }
+  void matmul(ConstRows x, const Matrix& weights, std::span<const float> bias, Rows y) override {
+    inner_->matmul(x, weights, bias, y);
+  }
+  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights,
+                     Rows y) override {
+    inner_->expert_matmul(x, input, dispatch, weights, y);
+  }
+  void rms_norm(ConstRows x, std::span<const float> weight, float epsilon, Rows y) override {
+    inner_->rms_norm(x, weight, epsilon, y);
+  }
+  void rope(Rows x, ConstRows angles) override { inner_->rope(x, angles); }
+  void store_kv(ConstRows keys, ConstRows values, std::span<const Segment> segments,
+                const KvPages& cache) override {
+    inner_->store_kv(keys, values, segments, cache);
+  }
+  void load_kv(const KvPages& cache, const Segment& segment, size_t position, std::span<Bf16> out) override {
+    inner_->load_kv(cache, segment, position, out);
+  }
+  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, float scale,
+                 Rows y) override {
+    inner_->attention(queries, segments, cache, scale, y);
+  }
+  void swiglu(ConstRows x, Rows y) override { inner_->swiglu(x, y); }
+  void combine(ConstRows slots, const Dispatch& dispatch, ConstRows shared, ConstRows shared_gate,
+               Rows y) override {
+    inner_->combine(slots, dispatch, shared, shared_gate, y);
+  }
+  void add(ConstRows x, float scale, Rows y) override { inner_->add(x, scale, y); }
+  void divide(Rows x, float divisor) override { inner_->divide(x, divisor); }
+  size_t threads_used() const override { return inner_->threads_used(); }
+
+ private:
+  std::unique_ptr<Ops> inner_;
+};
+
+}  // namespace cobatch

@@ -1,0 +1,82 @@
+#include <cmath>
+#include <map>
+
+#include "engine/kernels/cpu/isa.h"
+#include "engine/model/source.h"
+#include "engine/runtime/engine.h"
+#include "tests/support/catch.h"
+#include "tests/support/draws.h"
+
+namespace cobatch {
+namespace {
+
+TEST_CASE("decodes come first, and prompts share what is left of the step") {
+  const std::vector<Request> requests{
+      {std::vector<Token>(6), 2}, {{1}, 3}, {std::vector<Token>(4), 2}, {{1}, 1, {}, 5}};
+  std::vector<Sequence> sequences;
+  sequences.reserve(requests.size());
+  for (const Request& request : requests) sequences.push_back({&request, request.prompt, 0, {}});
+  sequences[1].tokens.push_back(7);
+  sequences[1].computed = 1;
+  CHECK(Scheduler(9).plan(sequences, 4) == std::vector<Chunk>{{0, 6}, {1, 1}, {2, 2}});
+  CHECK(Scheduler(1).plan(sequences, 4) == std::vector<Chunk>{{1, 1}});
+  CHECK(Scheduler(99).plan(sequences, 5) == std::vector<Chunk>{{0, 6}, {1, 1}, {2, 4}, {3, 1}});
+}
+
+std::vector<double> frequencies(const std::vector<float>& logits, Sampling sampling) {
+  constexpr int kDraws = 8000;
+  std::vector<double> shares(logits.size());
+  Sampler sampler;
+  for (sampling.seed = 0; sampling.seed < kDraws; ++sampling.seed) {
+    const Request request{{0}, 1, sampling};
+    shares[sampler.sample(logits, {&request, request.prompt, 0, {}}).token] += 1.0 / kDraws;
+  }
+  return shares;
+}
+
+TEST_CASE("samples follow the distribution that temperature, top-k and top-p leave") {
+  const std::vector<float> logits{std::log(0.1F), std::log(0.4F), std::log(0.3F), std::log(0.2F)};
+  using Row = std::pair<Sampling, std::vector<double>>;
+  const Row row =
+      GENERATE(Row{{0}, {0, 1, 0, 0}}, Row{{1}, {0.1, 0.4, 0.3, 0.2}},
+               Row{{0.5F}, {1.0 / 30, 16.0 / 30, 9.0 / 30, 4.0 / 30}}, Row{{1, 2}, {0, 4.0 / 7, 3.0 / 7, 0}},
+               Row{{1, 0, 0.75F}, {0, 4.0 / 9, 3.0 / 9, 2.0 / 9}},
+               Row{{1, 3, 0.75F}, {0, 4.0 / 7, 3.0 / 7, 0}}, Row{{1, 0, 1e-9F}, {0, 1, 0, 0}});
+  const std::vector<double> shares = frequencies(logits, row.first);
+  for (size_t token = 0; token < shares.size(); ++token) {
+    CHECK(std::abs(shares[token] - row.second[token]) <= (row.second[token] == 0 ? 0 : 0.02));
+  }
+}
+
+TEST_CASE("a tie goes to the lower token") {
+  CHECK(frequencies({1, 5, 5, 5}, {})[1] > 0.999);
+  CHECK(frequencies({1, 5, 5, 5}, {1, 2})[3] == 0);
+}
+
+class RoutingCounter final : public Observer {
+ public:
+  void on_routing(const RoutingInput& input, const Routing& routing) override {
+    for (const Bid& bid : routing.bids) ++counts[{input.layer, bid.expert}];
+  }
+  std::map<std::pair<size_t, size_t>, size_t> counts;
+};
+
+TEST_CASE("seeded weights spread tokens over all experts") {
+  const uint64_t seed = GENERATE(1, 2, 3);
+  const ModelSource source = open_preset("tiny", seed);
+  EngineParts parts{make_cpu_ops(available_isas().back(), KernelMode::kInvariant, Team(1)),
+                    std::make_unique<Router>(RoutingRule{source.config.gate})};
+  Draws draws(seed);
+  std::vector<Request> requests(16);
+  for (Request& request : requests) request.prompt = draws.tokens(16, source.config.vocab);
+  RoutingCounter counter;
+  serve(load_model(source.config, *source.weights, *parts.ops), parts, requests, counter);
+  REQUIRE(counter.counts.size() == 2 * 16);
+  for (const auto& [expert, count] : counter.counts) {  // an even share is 64
+    CHECK(count > 16);
+    CHECK(count < 128);
+  }
+}
+
+}  // namespace
+}  // namespace cobatch

@@ -1,0 +1,51 @@
+// The hashes here are those of numerics version 1. They may change only with that version.
+#include "harness/targets/engine_target.h"
+#include "tests/support/catch.h"
+#include "tests/support/draws.h"
+
+namespace cobatch {
+namespace {
+
+// Odd sizes, sums longer than one block, biases, a shared expert and a dense layer.
+constexpr std::string_view kOddModel = R"({"model_type": "qwen2_moe", "vocab_size": 131, "hidden_size": 259,
+  "num_hidden_layers": 2, "num_attention_heads": 3, "num_key_value_heads": 1, "head_dim": 10, "num_experts": 5,
+  "num_experts_per_tok": 3, "moe_intermediate_size": 17, "shared_expert_intermediate_size": 9,
+  "intermediate_size": 261, "mlp_only_layers": [0]})";
+
+// Narrow enough to run past one block of keys quickly.
+constexpr std::string_view kNarrowModel = R"({"model_type": "olmoe", "vocab_size": 50, "hidden_size": 12,
+  "num_hidden_layers": 1, "num_attention_heads": 2, "num_experts": 4, "num_experts_per_tok": 3,
+  "intermediate_size": 5, "tie_word_embeddings": true})";
+
+struct Golden {
+  std::string_view config;
+  size_t prompt;
+  KernelMode kernels;
+  std::string_view hash;
+};
+
+TEST_CASE("a whole model gives the same hash on every instruction set and thread count") {
+  const Golden golden =
+      GENERATE(Golden{kOddModel, 7, KernelMode::kInvariant, "1deee50579ecfe5252473389f7e18e66"},
+               Golden{kOddModel, 7, KernelMode::kAdaptive, "01a5abfdb2522e067dcc90e4deae31d9"},
+               Golden{kNarrowModel, 255, KernelMode::kInvariant, "6929b94eefd50b58fc7d0dbb498b51f0"},
+               Golden{kNarrowModel, 255, KernelMode::kAdaptive, "05d6625597852d9ca860b39512fb72f3"});
+  const ModelSource source{ModelSource::Kind::kBareConfig, "", 3, parse_config(golden.config, "test"),
+                           seeded_weights(3)};
+  const EngineTarget target(load_model(source, {}),
+                            {.routing = {.gate = source.config.gate}, .kernels = golden.kernels}, {});
+  const std::vector<Member> probe{
+      {"probe", {Draws(1).tokens(golden.prompt, source.config.vocab), 4, {0.8F, 20, 0.9F, 5}}, 0}};
+  for (const Isa isa : available_isas()) {
+    for (size_t threads = 1; threads <= 8; threads += isa == available_isas().back() ? 1 : 7) {
+      CAPTURE(name_of(isa), threads);
+      const Run run = target.run(probe, {threads, isa});
+      CHECK(run.threads == threads);
+      CHECK_FALSE(run.traces[0].non_finite);
+      CHECK(digest(run.traces, target.points()).everything.hex() == golden.hash);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace cobatch

@@ -1,0 +1,16 @@
+// Debian 12 ships Catch2 2, and newer distributions ship 3.
+#pragma once
+
+#if __has_include(<catch2/catch_test_macros.hpp>)
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <catch2/generators/catch_generators_range.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+using Catch::Matchers::ContainsSubstring;
+#else
+#include <catch2/catch.hpp>
+inline auto ContainsSubstring(
+    const std::string& text) {  // NOLINT(readability-identifier-naming): version 3's name
+  return Catch::Matchers::Contains(text);
+}
+#endif
