@@ -10,9 +10,10 @@ target_compile_definitions(cobatch_tracing PUBLIC COBATCH_VERSION="${PROJECT_VER
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${tracing} ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cpp)
 add_library(cobatch_harness STATIC ${sources})
-target_link_libraries(cobatch_harness PUBLIC cobatch_tracing PRIVATE toml)
+target_link_libraries(cobatch_harness PUBLIC cobatch_tracing PRIVATE cli11 toml)
 cobatch_group_by_folder(cobatch_harness ${sources})
 
 add_executable(cobatch cli/main.cpp)
-target_link_libraries(cobatch PRIVATE cobatch_harness cli11)
+target_link_libraries(cobatch PRIVATE cobatch_harness)
 set_target_properties(cobatch PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set_source_files_properties(cli/command_line.cpp scenario/toml.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

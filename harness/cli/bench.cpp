@@ -5,6 +5,7 @@
 
 #include "engine/base/error.h"
 #include "engine/runtime/kv_cache.h"
+#include "harness/cli/commands.h"
 #include "harness/cli/common.h"
 #include "harness/cli/progress.h"
 #include "harness/record/json.h"
@@ -14,6 +15,17 @@
 
 namespace cobatch {
 namespace {
+
+struct BenchArguments {
+  EngineArguments engine;
+  size_t prompt = 128;
+  size_t batch = 1;
+  size_t max_tokens = 32;
+  size_t step_tokens = 512;
+  size_t repeats = 3;
+  bool trace = false;
+  std::string json;
+};
 
 using Clock = std::chrono::steady_clock;
 
@@ -92,8 +104,6 @@ size_t peak_memory_bytes() {
   return usage.ru_maxrss * size_t{1024};
 }
 
-}  // namespace
-
 Exit bench_command(const BenchArguments& arguments) {
   const ModelSource source = open_model(arguments.engine);
   const size_t tokens = arguments.batch * (arguments.prompt + arguments.max_tokens);
@@ -144,6 +154,24 @@ Exit bench_command(const BenchArguments& arguments) {
                          {"cache_bytes", cache_bytes},
                          {"peak_memory_bytes", peak_bytes}}));
   return Exit::kAsExpected;
+}
+
+}  // namespace
+
+void add_bench(CommandLine& line) {
+  Command command = line.add("bench", "Time prefill and decode on random token ids",
+                             "  cobatch bench --model bench/qwen3-small.json --prompt 512\n"
+                             "  cobatch bench --model ./checkpoint --prompt 128 --batch 32 --max-tokens 16");
+  BenchArguments& arguments = command.runs(bench_command);
+  add_engine_options(command, arguments.engine);
+  command.count("--prompt", arguments.prompt, kMaxRequestTokens, "Tokens in each prompt (default 128)");
+  command.count("--batch", arguments.batch, kMaxBatchSize, "Requests (default 1)");
+  command.count("--max-tokens", arguments.max_tokens, kMaxRequestTokens, "Decode steps (default 32)");
+  command.count("--step-tokens", arguments.step_tokens, kMaxRequestTokens,
+                "Prompt tokens in one step (default 512)");
+  command.count("--repeats", arguments.repeats, 1000, "Runs to take the median of (default 3)");
+  command.flag("--trace", arguments.trace, "Hash every op of every request, as run does for a probe");
+  add_json_option(command, arguments.json);
 }
 
 }  // namespace cobatch

@@ -1,64 +1,15 @@
-// The commands, as plain functions of their parsed arguments.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "engine/kernels/cpu/isa.h"
-#include "engine/runtime/request.h"
+#include "harness/cli/command_line.h"
 
 namespace cobatch {
 
-enum class Exit : uint8_t { kAsExpected, kCheckFailed, kBadInput, kCouldNotRun, kNothingRan };
+// Each is defined in the file of its name.
+void add_run(CommandLine& line);
+void add_generate(CommandLine& line);
+void add_bench(CommandLine& line);
 
-enum class Backend : uint8_t { kCpu, kCuda };
-constexpr auto enum_names(Backend) { return spellings("cpu", "cuda"); }
-
-struct MachineArguments {
-  std::optional<size_t> threads;
-  std::optional<Isa> isa;
-  std::optional<Backend> backend;
-};
-
-// The model and switches of a command that takes no scenario.
-struct EngineArguments {
-  MachineArguments machine;
-  std::string model;
-  std::optional<uint64_t> model_seed;
-  std::optional<KernelMode> kernels;
-};
-
-struct RunArguments {
-  MachineArguments machine;
-  std::vector<std::string> paths;
-  std::optional<std::string> engine;
-  std::optional<size_t> only_case;
-  std::string json;
-};
-Exit run_command(const RunArguments& arguments);
-
-struct GenerateArguments {
-  EngineArguments engine;
-  std::string tokens;
-  size_t max_tokens = 16;
-  Sampling sampling;
-  bool logits = false;
-  std::string json;
-};
-Exit generate_command(const GenerateArguments& arguments);
-
-struct BenchArguments {
-  EngineArguments engine;
-  size_t prompt = 128;
-  size_t batch = 1;
-  size_t max_tokens = 32;
-  size_t step_tokens = 512;
-  size_t repeats = 3;
-  bool trace = false;
-  std::string json;
-};
-Exit bench_command(const BenchArguments& arguments);
+// The whole program. Errors become a message and an exit status.
+int run_program(int argc, const char* const* argv);
 
 }  // namespace cobatch

@@ -7,6 +7,25 @@
 
 namespace cobatch {
 
+void add_machine_options(Command& command, MachineArguments& arguments) {
+  command.count("--threads", arguments.threads, kMaxThreads, "Threads for each op (default: one per core)");
+  command.choice("--isa", arguments.isa, "Instruction set (default: the fastest)");
+  command.choice("--backend", arguments.backend, "Where the engine runs");
+}
+
+void add_engine_options(Command& command, EngineArguments& arguments) {
+  command.text("--model", "MODEL", arguments.model, "A preset, a checkpoint folder, or a config.json")
+      .required();
+  command.number<uint64_t>("--model-seed", arguments.model_seed, 0, UINT64_MAX,
+                           "Seed of seeded weights (default 1)");
+  command.choice("--kernels", arguments.kernels, "Order of additions");
+  add_machine_options(command, arguments.machine);
+}
+
+void add_json_option(Command& command, std::string& path) {
+  command.text("--json", "FILE", path, "Write the result as JSON");
+}
+
 Machine choose_machine(const MachineArguments& arguments) {
   if (arguments.backend == Backend::kCuda) throw RunError("this build has no CUDA backend");
   Machine machine;

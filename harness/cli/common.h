@@ -3,11 +3,33 @@
 #include <string>
 #include <string_view>
 
-#include "harness/cli/commands.h"
+#include "harness/cli/command_line.h"
+#include "harness/scenario/keys.h"
 #include "harness/scenario/scenario.h"
 #include "harness/targets/machine.h"
 
 namespace cobatch {
+
+enum class Backend : uint8_t { kCpu, kCuda };
+constexpr auto enum_names(Backend) { return spellings("cpu", "cuda"); }
+
+struct MachineArguments {
+  std::optional<size_t> threads;
+  std::optional<Isa> isa;
+  std::optional<Backend> backend;
+};
+
+// The model and switches of a command that takes no scenario.
+struct EngineArguments {
+  MachineArguments machine;
+  std::string model;
+  std::optional<uint64_t> model_seed;
+  std::optional<KernelMode> kernels;
+};
+
+void add_machine_options(Command& command, MachineArguments& arguments);
+void add_engine_options(Command& command, EngineArguments& arguments);
+void add_json_option(Command& command, std::string& path);
 
 // Throws a RunError if this machine cannot do what is asked.
 Machine choose_machine(const MachineArguments& arguments);

@@ -5,12 +5,22 @@
 
 #include "engine/base/error.h"
 #include "harness/checks/explain.h"
+#include "harness/cli/commands.h"
 #include "harness/cli/common.h"
 #include "harness/record/json.h"
 #include "harness/targets/engine_target.h"
 
 namespace cobatch {
 namespace {
+
+struct GenerateArguments {
+  EngineArguments engine;
+  std::string tokens;
+  size_t max_tokens = 16;
+  Sampling sampling;
+  bool logits = false;
+  std::string json;
+};
 
 // "1,2,3", or a list as Python prints it.
 std::vector<Token> parse_tokens(std::string text) {
@@ -43,8 +53,6 @@ class LogitKeeper final : public Recorder {
  private:
   std::vector<std::vector<float>> rows_;
 };
-
-}  // namespace
 
 Exit generate_command(const GenerateArguments& arguments) {
   const ModelSource source = open_model(arguments.engine);
@@ -79,6 +87,29 @@ Exit generate_command(const GenerateArguments& arguments) {
   }
   json.write(print_json(document));
   return Exit::kAsExpected;
+}
+
+}  // namespace
+
+void add_generate(CommandLine& line) {
+  Command command =
+      line.add("generate", "Run one request alone, and print its tokens and hash",
+               "  cobatch generate --model tiny --tokens 17,4,99 --max-tokens 8\n"
+               "  cobatch generate --model ./checkpoint --tokens 1,2,3 --logits --json out.json");
+  GenerateArguments& arguments = command.runs(generate_command);
+  add_engine_options(command, arguments.engine);
+  command.text("--tokens", "IDS", arguments.tokens, "The prompt, as token ids between commas").required();
+  command.count("--max-tokens", arguments.max_tokens, kMaxRequestTokens, "Tokens to generate (default 16)");
+  command.number("--temperature", arguments.sampling.temperature, 0.0F, 1000.0F,
+                 "Default 0, which is greedy");
+  command.number<size_t>("--top-k", arguments.sampling.top_k, 0, SIZE_MAX,
+                         "Sample among this many best tokens");
+  command.number("--top-p", arguments.sampling.top_p, 1e-30F, 1.0F,
+                 "Sample among the best tokens with this probability");
+  command.number<uint64_t>("--seed", arguments.sampling.seed, 0, UINT64_MAX,
+                           "Seed of the sampling (default 0)");
+  command.flag("--logits", arguments.logits, "Also give the logits at each prompt token");
+  add_json_option(command, arguments.json);
 }
 
 }  // namespace cobatch

@@ -3,6 +3,7 @@
 
 #include "engine/base/error.h"
 #include "harness/checks/check.h"
+#include "harness/cli/commands.h"
 #include "harness/cli/common.h"
 #include "harness/cli/progress.h"
 #include "harness/report/columns.h"
@@ -10,6 +11,14 @@
 
 namespace cobatch {
 namespace {
+
+struct RunArguments {
+  MachineArguments machine;
+  std::vector<std::string> paths;
+  std::optional<std::string> engine;
+  std::optional<size_t> only_case;
+  std::string json;
+};
 
 namespace fs = std::filesystem;
 
@@ -53,8 +62,6 @@ void check_selection(const std::vector<Scenario>& scenarios, const RunArguments&
   if (arguments.engine) parse_name("engine", *arguments.engine, names);
 }
 
-}  // namespace
-
 Exit run_command(const RunArguments& arguments) {
   std::vector<Scenario> scenarios;
   for (const fs::path& file : find_scenarios(arguments.paths)) scenarios.push_back(read_scenario(file));
@@ -89,6 +96,21 @@ Exit run_command(const RunArguments& arguments) {
   print_result(console.paint(summary(record), passed ? Ink::kGreen : Ink::kRed) + '\n');
   if (json.wanted()) json.write(to_json(record));
   return passed ? Exit::kAsExpected : Exit::kCheckFailed;
+}
+
+}  // namespace
+
+void add_run(CommandLine& line) {
+  Command command = line.add("run", "Run scenario files and give a verdict for each engine",
+                             "  cobatch run scenarios\n"
+                             "  cobatch run my.toml --json result.json\n"
+                             "  cobatch run my.toml --engine 'capacity 1.0' --case 3");
+  RunArguments& arguments = command.runs(run_command);
+  command.paths(arguments.paths, "Scenario files, or folders of them");
+  command.text("--engine", "NAME", arguments.engine, "Run only this engine");
+  command.count("--case", arguments.only_case, SIZE_MAX, "Run only this case");
+  add_json_option(command, arguments.json);
+  add_machine_options(command, arguments.machine);
 }
 
 }  // namespace cobatch

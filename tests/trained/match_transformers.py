@@ -13,14 +13,14 @@ import torch
 from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-PROMPT = "A mixture of experts sends each token to a few of its experts. The capital of France is"
+CHAT = [{"role": "user", "content": "What is the capital of France?"}]
 STEPS = 8
 
 
 def main(name, cobatch="build/cobatch"):
     folder = snapshot_download(name, allow_patterns=["*.json", "*.safetensors", "*.txt"])
     tokenizer = AutoTokenizer.from_pretrained(folder)
-    tokens = tokenizer(PROMPT, return_tensors="pt").input_ids
+    tokens = tokenizer.apply_chat_template(CHAT, add_generation_prompt=True, return_tensors="pt")["input_ids"]
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch, "out.json")
         request = ["--model", folder, "--tokens", str(tokens[0].tolist()), "--max-tokens", str(STEPS)]
