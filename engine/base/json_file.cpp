@@ -40,7 +40,10 @@ class StructureCheck : public json::json_sax_t {
     keys_.pop_back();
     return true;
   }
-  bool parse_error(size_t, const std::string&, const json::exception& error) override {
+  bool parse_error(size_t, const std::string& last_read, const json::exception& error) override {
+    if (last_read.ends_with('N') || last_read.ends_with('I')) {  // as Python writes them
+      throw InputError("{}: it holds NaN or Infinity, which JSON does not allow", origin_);
+    }
     const std::string_view message = error.what();  // starts with the library's own "[code] "
     throw InputError("{}: not valid JSON: {:.300}", origin_, message.substr(message.find("] ") + 2));
   }

@@ -46,7 +46,7 @@ class Ops {
   virtual void load_kv(const KvPages& cache, const Segment& segment, size_t position,
                        std::span<Bf16> out) = 0;
 
-  // Causal attention over the cache, which already holds these rows. Rows outside the segments are untouched.
+  // Causal attention over the cache, which already holds these rows. Rows outside the segments get zeros.
   virtual void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache,
                          float scale, Rows y) = 0;
 

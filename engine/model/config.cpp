@@ -149,8 +149,34 @@ void read_attention(ConfigKeys& keys, ModelConfig& config) {
   config.rope = read_rope(keys);
 }
 
+// DeepSeek-V3's: a sigmoid gate with a correction bias and groups, shared experts, and dense first layers.
+void read_grouped_experts(ConfigKeys& keys, ModelConfig& config) {
+  keys.require("scoring_func", "sigmoid");
+  keys.require("topk_method", "noaux_tc");
+  keys.require("moe_layer_freq", 1);
+  Gate& gate = config.gate;
+  gate.score = Score::kSigmoid;
+  gate.scale = keys.number("routed_scaling_factor", 1e-9, 1e9);
+  gate.groups = keys.count("n_group", 1, config.experts);
+  gate.kept_groups = keys.count("topk_group", 1, gate.groups);
+  gate.group_best = std::min<size_t>(2, config.experts / gate.groups);
+  if (config.experts % gate.groups != 0 || config.experts / gate.groups * gate.kept_groups < gate.top_k) {
+    keys.fail("n_group", fmt::format("must divide the {} experts, and leave {} in the kept groups",
+                                     config.experts, gate.top_k));
+  }
+  config.router_bias = true;
+  const size_t shared = keys.count("n_shared_experts", 0, kMaxWidth / config.expert_width);
+  std::ranges::fill(config.layers, LayerConfig{true, shared * config.expert_width});
+  std::fill_n(config.layers.begin(),
+              std::min(config.layers.size(), keys.count("first_k_dense_replace", 0, kMaxLayers)),
+              LayerConfig{false, keys.count("intermediate_size", 1, kMaxWidth)});
+}
+
 void read_experts(ConfigKeys& keys, ModelConfig& config) {
-  const std::string count_key = keys.has("num_local_experts") ? "num_local_experts" : "num_experts";
+  const bool grouped = keys.has_default("n_group");
+  const std::string count_key = grouped                         ? "n_routed_experts"
+                                : keys.has("num_local_experts") ? "num_local_experts"
+                                                                : "num_experts";
   config.experts = keys.count(count_key, 1, kMaxExperts);
   keys.require("num_experts", config.experts);
   config.expert_width = keys.count(std::string(config.family->expert_width_key), 1, kMaxWidth);
@@ -159,6 +185,7 @@ void read_experts(ConfigKeys& keys, ModelConfig& config) {
   const std::string shared = "shared_expert_intermediate_size";
   std::ranges::fill(config.layers,
                     LayerConfig{true, keys.has_default(shared) ? keys.count(shared, 1, kMaxWidth) : 0});
+  if (grouped) read_grouped_experts(keys, config);
   if (!keys.has_default("decoder_sparse_step")) return;
 
   const LayerConfig dense{false, keys.count("intermediate_size", 1, kMaxWidth)};

@@ -35,6 +35,7 @@ struct ModelConfig {
   size_t experts = 0;
   size_t expert_width = 0;
   Gate gate;
+  bool router_bias = false;  // it steers the choice, and enters no weight
 
   float embedding_scale = 1.0F;
   float attention_scale = 1.0F;

@@ -16,6 +16,8 @@ struct ExpertNames {
   std::string_view up = "up_proj";
   std::string_view down = "down_proj";
   bool stacked = false;  // instead, `up` is [experts][gate, up][in] and `down` is [experts][out][in]
+  std::string_view shared = "mlp.shared_experts";
+  std::string_view shared_gate{};  // empty if the shared expert has weight 1
 };
 
 // What sets one Hugging Face architecture apart. The forward pass is the same for all.

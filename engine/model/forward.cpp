@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "engine/routing/designs.h"
+
 namespace cobatch {
 
 Forward::Forward(const Model& model, Ops& ops, Router& router, Observer& observer)
@@ -13,21 +15,22 @@ Forward::Forward(const Model& model, Ops& ops, Router& router, Observer& observe
       tracer_(observer, ops),
       rope_(config_.rope, config_.head_dim) {}
 
-ConstRows Forward::run(const Step& step, std::span<const KvPages> cache) {
+ConstRows Forward::run(const Step& step, std::span<const LayerCache> cache) {
   tracer_.begin(step);
-  const Rows angles = reserve(angles_, step.rows(), config_.head_dim);
-  for (size_t row = 0; row < step.rows(); ++row) rope_.angles(step.places[row].position, angles[row]);
+  set_angles(step);
+  page_tables_.clear();
+  for (const Segment& segment : step.segments) page_tables_.push_back(segment.pages);
 
   const Rows x = reserve(residual_, step.rows(), config_.hidden);
   ops_.embed(*model_.embedding, step.tokens, config_.embedding_scale, x);
   tracer_.rows(Op::kEmbed, x);
   for (size_t index = 0; index < model_.layers.size(); ++index) {
-    const Layer& layer = model_.layers[index];
     tracer_.set_layer(index);
-    Rows normed = normalise(Op::kAttentionNorm, x, layer.attention_norm);
-    add_branch(Op::kAttentionAdd, attend(step, layer, cache[index], normed), x);
-    normed = normalise(Op::kFfnNorm, x, layer.ffn_norm);
-    add_branch(Op::kFfnAdd, layer.expert_up ? run_experts(step, index, normed) : run_mlp(layer, normed), x);
+    if (is_skippable(config_, router_.rule(), index)) {
+      run_some_through_layer(step, index, cache[index], x);
+    } else {
+      run_layer(step, index, cache[index], x);
+    }
   }
 
   if (observer_.wants_prompt_logits()) show_prompt_logits(step, x);
@@ -65,6 +68,24 @@ void Forward::add_branch(Op op, ConstRows branch, Rows x) {
   tracer_.rows(op, x);
 }
 
+void Forward::set_angles(const Step& step) {
+  const Rows angles = reserve(angles_, step.rows(), config_.head_dim);
+  for (size_t row = 0; row < step.rows(); ++row) rope_.angles(step.places[row].position, angles[row]);
+}
+
+RoutingLog Forward::log_of(const LayerCache& cache) const {
+  return {cache.routing_log, router_.log_width(), cache.kv.shape.page_size, page_tables_};
+}
+
+void Forward::run_layer(const Step& step, size_t index, const LayerCache& cache, Rows x) {
+  const Layer& layer = model_.layers[index];
+  Rows normed = normalise(Op::kAttentionNorm, x, layer.attention_norm);
+  add_branch(Op::kAttentionAdd, attend(step, layer, cache.kv, normed), x);
+  normed = normalise(Op::kFfnNorm, x, layer.ffn_norm);
+  add_branch(Op::kFfnAdd, layer.expert_up ? run_experts(step, index, cache, normed) : run_mlp(layer, normed),
+             x);
+}
+
 Rows Forward::attend(const Step& step, const Layer& layer, const KvPages& cache, ConstRows normed) {
   const Rows qkv = project(Op::kQkv, normed, layer.qkv, wide_);
   const Rows queries = qkv.columns(0, config_.query_width());
@@ -94,18 +115,30 @@ Rows Forward::run_mlp(const Layer& layer, ConstRows normed) {
   return project(Op::kMlpDown, activated, layer.mlp_down, mlp_out_);
 }
 
-Rows Forward::run_experts(const Step& step, size_t layer_index, ConstRows normed) {
+Rows Forward::run_experts(const Step& step, size_t layer_index, const LayerCache& cache, ConstRows normed) {
   const Layer& layer = model_.layers[layer_index];
   const RoutingInput input{.logits = project(Op::kRouter, normed, layer.router, wide_),
                            .places = step.places,
+                           .bias = layer.router_bias,
                            .layer = layer_index,
                            .step = step.index};
-  router_.route(input, routing_);
-  dispatch_.assign(routing_);
+  router_.route(input, log_of(cache), routing_);
+  const bool soft = router_.rule().is_soft();
+  if (soft) {
+    assign_soft_slots(router_.rule(), input, routing_, soft_mix_, dispatch_);
+  } else {
+    dispatch_.assign(routing_);
+  }
   tracer_.routing(input, routing_, dispatch_);
+  const Rows mixed = soft ? reserve(mixed_, dispatch_.slots(), config_.hidden) : Rows{};
+  if (soft) {
+    ops_.combine(normed, soft_mix_, {}, {}, mixed);
+    tracer_.slots(Op::kExpertIn, mixed, dispatch_);
+  }
 
   const Rows up = reserve(wide_, dispatch_.slots(), 2 * config_.expert_width);
-  ops_.expert_matmul(normed, ExpertInput::kTokens, dispatch_, *layer.expert_up, up);
+  ops_.expert_matmul(soft ? ConstRows(mixed) : normed, soft ? ExpertInput::kSlots : ExpertInput::kTokens,
+                     dispatch_, *layer.expert_up, up);
   tracer_.slots(Op::kExpertUp, up, dispatch_);
   const Rows activated = reserve(narrow_, up.count, config_.expert_width);
   ops_.swiglu(up, activated);

@@ -15,7 +15,7 @@ class Forward {
   Forward(const Model& model, Ops& ops, Router& router, Observer& observer);
 
   // Returns the logits [step.sampled][vocab], valid until the next call. `cache` has one entry per layer.
-  ConstRows run(const Step& step, std::span<const KvPages> cache);
+  ConstRows run(const Step& step, std::span<const LayerCache> cache);
 
  private:
   Rows reserve(Buffer& buffer, size_t rows, size_t width);
@@ -23,9 +23,13 @@ class Forward {
   Rows normalise(Op op, ConstRows x, std::span<const float> weight);
   void add_branch(Op op, ConstRows branch, Rows x);
 
+  void set_angles(const Step& step);
+  RoutingLog log_of(const LayerCache& cache) const;
+  void run_layer(const Step& step, size_t index, const LayerCache& cache, Rows x);
+  void run_some_through_layer(const Step& step, size_t index, const LayerCache& cache, Rows x);
   Rows attend(const Step& step, const Layer& layer, const KvPages& cache, ConstRows normed);
   Rows run_mlp(const Layer& layer, ConstRows normed);
-  Rows run_experts(const Step& step, size_t layer_index, ConstRows normed);
+  Rows run_experts(const Step& step, size_t layer_index, const LayerCache& cache, ConstRows normed);
   Rows run_head(ConstRows x, std::span<const size_t> rows);
   void show_prompt_logits(const Step& step, ConstRows x);
 
@@ -38,6 +42,8 @@ class Forward {
   Rope rope_;
   Routing routing_;
   Dispatch dispatch_;
+  Dispatch soft_mix_;
+  std::vector<std::span<const uint32_t>> page_tables_;
 
   // Tensors whose lives do not overlap share a buffer.
   Buffer residual_;
@@ -48,6 +54,7 @@ class Forward {
   Buffer slots_;   // the experts' outputs
   Buffer branch_;  // what a block adds to the residual stream
   Buffer mlp_out_;
+  Buffer mixed_;  // Soft MoE's slots, or the tokens that enter a layer
 };
 
 }  // namespace cobatch

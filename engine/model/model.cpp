@@ -62,21 +62,27 @@ class Assembler {
   void add_feed_forward(const std::string& prefix, const LayerConfig& shape, Layer& layer) {
     const size_t hidden = config_.hidden;
     layer.ffn_norm = vector(prefix + "post_attention_layernorm.weight", hidden);
+    const ExpertNames& names = config_.family->names;
     if (shape.has_experts) {
-      const ExpertNames& names = config_.family->names;
       const std::string experts = prefix + std::string(names.experts);
       layer.router.weights =
           join({{prefix + std::string(names.router), config_.experts}}, hidden, Role::kRouter);
+      if (config_.router_bias) {
+        layer.router_bias = vector(fmt::format("{}{}.e_score_correction_bias", prefix, names.router),
+                                   config_.experts, Role::kRouterBias);
+      }
       layer.expert_up =
           stack(experts, {names.gate, names.up}, {2 * config_.expert_width, hidden, config_.experts});
       layer.expert_down = stack(experts, {names.down}, {hidden, config_.expert_width, config_.experts});
     }
     if (shape.mlp_width == 0) return;
-    const std::string block = prefix + (shape.has_experts ? "mlp.shared_expert." : "mlp.");
+    const std::string block = fmt::format("{}{}.", prefix, shape.has_experts ? names.shared : "mlp");
     layer.mlp_up =
         linear({{block + "gate_proj", shape.mlp_width}, {block + "up_proj", shape.mlp_width}}, hidden);
     layer.mlp_down = linear({{block + "down_proj", hidden}}, shape.mlp_width);
-    if (shape.has_experts) layer.shared_gate = linear({{prefix + "mlp.shared_expert_gate", 1}}, hidden);
+    if (shape.has_experts && !names.shared_gate.empty()) {
+      layer.shared_gate = linear({{prefix + std::string(names.shared_gate), 1}}, hidden);
+    }
   }
 
   std::vector<float> vector(const std::string& name, size_t size, Role role = Role::kNorm) {

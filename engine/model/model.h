@@ -23,6 +23,7 @@ struct Layer {
 
   std::vector<float> ffn_norm;
   Linear router;
+  std::vector<float> router_bias;     // for the choice alone
   std::unique_ptr<Matrix> expert_up;  // outputs: [gate, up]
   std::unique_ptr<Matrix> expert_down;
   Linear mlp_up;  // the dense block or the shared expert; outputs: [gate, up]

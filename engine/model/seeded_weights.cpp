@@ -48,7 +48,7 @@ class SeededWeights final : public WeightSource {
       } else if (spec.role == Role::kTiedNorm) {  // mixed signs, or a tied head would only repeat its input
         values[i] = draw / std::sqrt(static_cast<float>(values.size()));
       } else {
-        values[i] = 0.125F * draw;
+        values[i] = (spec.role == Role::kRouterBias ? 0.01F : 0.125F) * draw;
       }
     }
     return values;

@@ -15,6 +15,8 @@ namespace cobatch {
 // In the order of the forward pass.
 enum class Op : uint8_t {
   kEmbed,
+  kDepthScore,
+  kDepthChoice,
   kAttentionNorm,
   kQkv,
   kQkNorm,
@@ -27,6 +29,7 @@ enum class Op : uint8_t {
   kRouter,
   kChoice,
   kSlots,
+  kExpertIn,
   kExpertUp,
   kExpertAct,
   kExpertDown,
@@ -36,15 +39,17 @@ enum class Op : uint8_t {
   kSharedGate,
   kCombine,
   kFfnAdd,
+  kDepthAdd,
   kFinalNorm,
   kLogits,
   kToken
 };
 constexpr auto enum_names(Op) {
-  return spellings("embed", "attention_norm", "qkv", "qk_norm", "rope", "kv_read", "attention",
-                   "attention_out", "attention_add", "ffn_norm", "router", "choice", "slots", "expert_up",
-                   "expert_act", "expert_down", "mlp_up", "mlp_act", "mlp_down", "shared_gate", "combine",
-                   "ffn_add", "final_norm", "logits", "token");
+  return spellings("embed", "depth_score", "depth_choice", "attention_norm", "qkv", "qk_norm", "rope",
+                   "kv_read", "attention", "attention_out", "attention_add", "ffn_norm", "router", "choice",
+                   "slots", "expert_in", "expert_up", "expert_act", "expert_down", "mlp_up", "mlp_act",
+                   "mlp_down", "shared_gate", "combine", "ffn_add", "depth_add", "final_norm", "logits",
+                   "token");
 }
 
 struct TracePoint {
@@ -56,8 +61,13 @@ struct TracePoint {
 };
 
 // Every point that a token passes, in order. Only a token whose successor is sampled reaches the last three.
-std::vector<TracePoint> trace_points(const ModelConfig& config);
+std::vector<TracePoint> trace_points(const ModelConfig& config, const RoutingRule& rule);
 constexpr size_t kHeadPoints = 3;
+
+// Under Mixture of Depths, every second layer lets tokens skip it.
+inline bool is_skippable(const ModelConfig& config, const RoutingRule& rule, size_t layer) {
+  return rule.skips_layers() && layer % 2 == 1 && config.layers[layer].has_experts;
+}
 
 // The outcome of choosing one token.
 struct Sample {
@@ -71,17 +81,19 @@ class Observer {
  public:
   virtual ~Observer() = default;
 
-  // Only watched requests reach on_output, on_cache_entry and on_prompt_logits.
+  // Only watched requests reach on_output, on_cache_* and on_prompt_logits.
   virtual bool watches(size_t /*request*/) const { return false; }
   virtual bool wants_prompt_logits() const { return false; }
 
   virtual void on_step(const Step& /*step*/) {}
   virtual void on_output(TracePoint /*point*/, size_t /*row*/, std::span<const float> /*values*/) {}
 
-  // Each entry that attention is about to read for a segment, in order, as Ops::load_kv gives it.
-  virtual void on_cache_entry(TracePoint /*point*/, const Segment& /*segment*/, size_t /*index*/,
-                              std::span<const Bf16> /*entry*/) {}
+  // A request's cache entries as attention is about to read them (Ops::load_kv), from index 0 up.
+  // on_cache_read says that those given since index 0 are what this row reads.
+  virtual void on_cache_entry(size_t /*index*/, std::span<const Bf16> /*entry*/) {}
+  virtual void on_cache_read(TracePoint /*point*/, size_t /*row*/) {}
 
+  // The rows here are those that entered the layer; `input.places` says whose they are.
   virtual void on_routing(const RoutingInput& /*input*/, const Routing& /*routing*/) {}
   virtual void on_prompt_logits(size_t /*row*/, std::span<const float> /*logits*/) {}
   virtual void on_sample(size_t /*row*/, const Sample& /*sample*/) {}

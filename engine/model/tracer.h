@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "engine/base/function_ref.h"
 #include "engine/kernels/ops.h"
 #include "engine/model/trace.h"
 
@@ -15,6 +16,10 @@ class Tracer {
   void begin(const Step& step);
   void set_layer(size_t layer) { layer_ = static_cast<uint32_t>(layer); }
 
+  // Until widen(), tensors hold only the rows of `inner`. A token that skips them gets empty records.
+  void narrow(const Step& inner, const std::vector<bool>& entering);
+  void widen();
+
   void rows(Op op, ConstRows tensor);          // [step rows]
   void sampled_rows(Op op, ConstRows tensor);  // [step.sampled]
 
@@ -27,11 +32,21 @@ class Tracer {
   void cache(const KvPages& pages);
 
  private:
+  static constexpr size_t kSkipping = SIZE_MAX;
+
+  struct Watched {
+    size_t row;          // of the step
+    size_t running_row;  // of the tensors
+  };
+
+  void show(Op op, FunctionRef<std::span<const float>(size_t)> values_of);
+
   Observer& observer_;
   Ops& ops_;
   const Step* step_ = nullptr;
+  const Step* running_ = nullptr;
   uint32_t layer_ = 0;
-  std::vector<size_t> watched_rows_;
+  std::vector<Watched> watched_;
   std::vector<float> joined_;
   std::vector<Bf16> entry_;
 };

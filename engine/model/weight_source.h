@@ -14,7 +14,7 @@
 namespace cobatch {
 
 // What a tensor does, which decides the spread of its seeded values.
-enum class Role : uint8_t { kMatrix, kEmbedding, kRouter, kNorm, kTiedNorm, kBias };
+enum class Role : uint8_t { kMatrix, kEmbedding, kRouter, kNorm, kTiedNorm, kBias, kRouterBias };
 
 struct TensorSpec {
   std::string name;

@@ -25,7 +25,7 @@ std::span<const uint32_t> Ranker::rank(std::span<const float> logits, size_t cou
   }
   candidates_.resize(scores_.size());
   for (size_t expert = 0; expert < scores_.size(); ++expert) {
-    candidates_[expert] = candidate(scores_[expert] + (bias_.empty() ? 0.0F : bias_[expert]), expert);
+    candidates_[expert] = candidate(biased(expert), expert);
   }
   if (gate_.kept_groups < gate_.groups) keep_best_groups();
   sort_best(candidates_, count);
@@ -42,7 +42,7 @@ void Ranker::keep_best_groups() {
     sort_best(members(group), gate_.group_best);
     float sum = 0.0F;
     for (const uint64_t member : members(group).first(gate_.group_best)) {
-      sum += scores_[index_of(member)] + (bias_.empty() ? 0.0F : bias_[index_of(member)]);
+      sum += biased(index_of(member));
     }
     groups_.push_back(candidate(sum, group));
   }

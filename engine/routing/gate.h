@@ -26,6 +26,7 @@ class Ranker {
 
   // The unbiased scores [experts] of the token ranked last.
   std::span<const float> scores() const { return scores_; }
+  float biased(size_t expert) const { return scores_[expert] + (bias_.empty() ? 0.0F : bias_[expert]); }
 
  private:
   void keep_best_groups();

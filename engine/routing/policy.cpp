@@ -151,6 +151,26 @@ void set_tries(const RoutingOptions& options, const Policy& policy, size_t exper
   rule.thinning = static_cast<float>(options.thinning.value_or(rule.thinning));
 }
 
+void set_design(const RoutingOptions& options, RoutingRule& rule) {
+  rule.design = options.design.value_or(Design::kTokenChoice);
+  rule.bias_update = static_cast<float>(options.bias_update.value_or(0));
+  rule.depth_share = options.depth_share.value_or(rule.depth_share);
+  need(!options.depth_share || rule.design == Design::kDepths,
+       "depth_share needs design 'mixture-of-depths'");
+  const bool plain = !rule.capacity.limited() && rule.scope == Scope::kBatch && rule.spare_tries == 0 &&
+                     rule.second_expert == SecondExpert::kBest && rule.bias_update == 0;
+  need(rule.design == Design::kTokenChoice || plain,
+       "design '{}' takes no capacity limit, scope, spare tries, random mode or bias update",
+       name_of(rule.design));
+  need(
+      !rule.is_soft() || !(options.top_k || options.score || options.norm || options.groups || options.scale),
+      "design '{}' gives every token all experts, so the gate's settings do not apply", name_of(rule.design));
+  const bool about_slots = options.tries || options.scope || options.chunk || options.sequences ||
+                           options.sweep || options.priority;
+  need(rule.capacity.limited() || !about_slots,
+       "tries, scope, sweep and priority need a capacity limit; give a policy");
+}
+
 }  // namespace
 
 std::span<const Policy> policies() { return kPolicies; }
@@ -171,6 +191,7 @@ RoutingRule make_rule(const RoutingOptions& options, size_t experts, const Gate*
   rule.seed = options.seed.value_or(0);
   set_scope(options, policy, rule);
   set_tries(options, policy, experts, rule);
+  set_design(options, rule);
   return rule;
 }
 

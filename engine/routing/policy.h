@@ -46,6 +46,8 @@ struct RoutingOptions {
   std::optional<Norm> norm;
   std::optional<Padding> padding;
   std::optional<SecondExpert> second_expert;
+  std::optional<double> bias_update, depth_share;
+  std::optional<Design> design;
 };
 
 // Options win over the model's gate, and that over the policy: a model keeps its k and its choice of whether

@@ -68,9 +68,11 @@ class Procedure {
     for (size_t flat_index = 0; flat_index < tokens_; ++flat_index) {
       const uint32_t token = order_[flat_index];
       const std::span<Bid> bids = routing_.bids_of(token);
-      const auto ranked = ranker.rank(input_.logits[token], bids.size());
+      auto ranked = ranker.rank(input_.logits[token], bids.size());
+      if (input_.places[token].sequence < input_.chosen.count)
+        ranked = input_.chosen[input_.places[token].sequence];
       const auto bid_for = [&](uint32_t expert) {
-        return Bid{expert, ranker.scores()[expert], ranker.scores()[expert]};
+        return Bid{expert, ranker.biased(expert), ranker.scores()[expert]};
       };
       std::ranges::transform(ranked, bids.begin(), bid_for);
       if (rule_.second_expert == SecondExpert::kSampled)
@@ -113,7 +115,10 @@ class Procedure {
   }
 
   void form_pools() {
-    std::vector<size_t> sizes(tokens_);  // padding counts, even where it bids for nothing
+    std::vector<size_t> sizes(
+        tokens_ == 0
+            ? 0
+            : tokens_ + input_.places.back().sequence);  // padding counts, even where it bids for nothing
     for (size_t flat_index = 0; flat_index < tokens_; ++flat_index) ++sizes[pool_of(flat_index)];
     for (size_t flat_index = 0; flat_index < tokens_; ++flat_index) {
       const size_t pool = pool_of(flat_index);
@@ -206,6 +211,13 @@ class Procedure {
 };
 
 }  // namespace
+
+size_t chunk_length(std::span<const TokenPlace> places, size_t first) {
+  const auto rest = places.subspan(first);
+  return std::ranges::find_if(
+             rest, [&](TokenPlace place) { return place.padding || place.sequence != rest[0].sequence; }) -
+         rest.begin();
+}
 
 void route(const RoutingRule& rule, const RoutingInput& input, Routing& routing) {
   Procedure(rule, input, routing).run();

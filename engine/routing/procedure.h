@@ -17,11 +17,15 @@ struct TokenPlace {
   bool padding = false;
 };
 
+// The tokens from `first` on that belong to its sequence, without padding.
+size_t chunk_length(std::span<const TokenPlace> places, size_t first);
+
 struct RoutingInput {
   ConstRows logits;                    // [tokens][experts]
   std::span<const TokenPlace> places;  // [tokens], sequence by sequence
   std::span<const float> bias{};       // empty or [experts]
   RowsOf<const uint32_t> held{};       // for Scope::kRequest: [sequences][experts] slots of earlier steps
+  RowsOf<const uint32_t> chosen{};     // if set: [sequences][top_k] experts, in place of each token's own
   size_t layer = 0;                    // layer and step key the random modes
   size_t step = 0;
 };
@@ -34,7 +38,7 @@ struct Bid {
     kUnused    // never made: skipped padding, a thinned second expert, or a spare try that was not needed
   };
   uint32_t expert = 0;
-  float score = 0.0F;   // the gate's own, before any norm
+  float score = 0.0F;   // what it was ranked by: the gate's score plus any bias
   float weight = 0.0F;  // final if granted
   State state = State::kGranted;
 
@@ -64,10 +68,5 @@ void route(const RoutingRule& rule, const RoutingInput& input, Routing& routing)
 
 // Whether a group of some size could overflow an expert.
 bool can_drop(const RoutingRule& rule, size_t experts);
-
-// Whether that could hinge on another request.
-inline bool shares_slots(const RoutingRule& rule) {
-  return rule.scope != Scope::kRequest && (rule.scope != Scope::kSequence || rule.group_size > 1);
-}
 
 }  // namespace cobatch

@@ -36,6 +36,20 @@ constexpr auto enum_names(Padding) { return spellings("compete", "skip"); }
 enum class SecondExpert : uint8_t { kBest, kSampled, kThinned };
 constexpr auto enum_names(SecondExpert) { return spellings("best", "sampled", "thinned"); }
 
+// Which tokens reach which experts. All but the first lie outside the procedure, and take no capacity limit.
+enum class Design : uint8_t {
+  kTokenChoice,
+  kSoftSequence,
+  kSoftBatch,
+  kDepths,
+  kDepthsCausal,
+  kOncePerRequest
+};
+constexpr auto enum_names(Design) {
+  return spellings("token-choice", "soft-moe", "soft-moe-batch", "mixture-of-depths",
+                   "mixture-of-depths-causal", "once-per-request");
+}
+
 // How one token scores and ranks the experts. It looks at no other token.
 struct Gate {
   size_t top_k = 0;
@@ -61,6 +75,12 @@ struct RoutingRule {
   SecondExpert second_expert = SecondExpert::kBest;
   float thinning = 0.2F;  // a thinned second expert is asked with probability weight / thinning
   uint64_t seed = 0;
+  float bias_update = 0.0F;  // how far each step moves an expert's bias toward an even load
+  Design design = Design::kTokenChoice;
+  double depth_share = 0.125;  // of a prompt's tokens that enter a Mixture of Depths layer
+
+  bool is_soft() const { return design == Design::kSoftSequence || design == Design::kSoftBatch; }
+  bool skips_layers() const { return design == Design::kDepths || design == Design::kDepthsCausal; }
 
   size_t tries(size_t experts) const { return experts_choose ? experts : gate.top_k + spare_tries; }
   size_t most_kept(size_t experts) const { return experts_choose ? experts : gate.top_k; }

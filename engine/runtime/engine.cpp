@@ -20,7 +20,8 @@ class Server {
   Server(const Model& model, EngineParts& parts, std::span<const Request> requests, Observer& observer)
       : parts_(parts),
         observer_(observer),
-        cache_(model.config, parts.page_size, pages_needed(requests, parts.page_size), *parts.ops),
+        cache_(model.config, parts.page_size, pages_needed(requests, parts.page_size),
+               parts.router->log_width(), *parts.ops),
         forward_(model, *parts.ops, *parts.router, observer) {
     parts.pages->reset(pages_needed(requests, parts.page_size));
     for (const Request& request : requests) sequences_.push_back({&request, request.prompt, 0, {}});
@@ -62,6 +63,7 @@ class Server {
     step_.places.clear();
     step_.segments.clear();
     step_.sampled.clear();
+    const size_t longest = std::ranges::max(chunks, {}, &Chunk::rows).rows;
     for (const Chunk& chunk : chunks) {
       Sequence& sequence = sequences_[chunk.request];
       while (sequence.pages.size() * parts_.page_size < sequence.computed + chunk.rows) {
@@ -75,6 +77,15 @@ class Server {
         step_.places.push_back({number, offset, position});
       }
       if (chunk.rows == sequence.pending()) step_.sampled.push_back(step_.rows() - 1);
+      if (parts_.padding.kind == PadTo::kLongest) pad(number, chunk.rows, longest);
+    }
+    pad(step_.segments.size(), 0, parts_.padding.bucket(step_.rows()) - step_.rows());
+  }
+
+  void pad(uint32_t sequence, uint32_t offset, size_t end) {
+    for (; offset < end; ++offset) {
+      step_.tokens.push_back(0);
+      step_.places.push_back({sequence, offset, 0, true});
     }
   }
 

@@ -8,6 +8,7 @@
 #include "engine/model/model.h"
 #include "engine/model/trace.h"
 #include "engine/routing/router.h"
+#include "engine/runtime/padding.h"
 #include "engine/runtime/page_allocator.h"
 #include "engine/runtime/sampler.h"
 #include "engine/runtime/scheduler.h"
@@ -21,6 +22,7 @@ struct EngineParts {
   std::unique_ptr<Scheduler> scheduler = std::make_unique<Scheduler>();
   std::unique_ptr<PageAllocator> pages = std::make_unique<PageAllocator>();
   std::unique_ptr<Sampler> sampler = std::make_unique<Sampler>();
+  PaddingRule padding{};
   size_t page_size = 16;
 };
 

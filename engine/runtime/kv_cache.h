@@ -5,15 +5,16 @@
 
 #include "engine/kernels/ops.h"
 #include "engine/model/config.h"
+#include "engine/model/step.h"
 
 namespace cobatch {
 
 // The memory of the cache. A page number stands for the same positions in every layer.
 class KvCache {
  public:
-  KvCache(const ModelConfig& config, size_t page_size, size_t pages, Ops& ops);
+  KvCache(const ModelConfig& config, size_t page_size, size_t pages, size_t log_width, Ops& ops);
 
-  std::span<const KvPages> layers() const { return layers_; }
+  std::span<const LayerCache> layers() const { return layers_; }
 
   static size_t bytes_per_token(const ModelConfig& config) {
     return config.layers.size() * 2 * config.kv_width() * sizeof(Bf16);
@@ -21,7 +22,8 @@ class KvCache {
 
  private:
   Buffer storage_;
-  std::vector<KvPages> layers_;
+  std::vector<uint32_t> routing_log_;
+  std::vector<LayerCache> layers_;
 };
 
 }  // namespace cobatch

@@ -15,10 +15,12 @@ namespace {
 constexpr double kSmallModelParameters = 2e7;
 
 void judge(const Expectation& expect, bool sound, Result& result) {
-  result.expected = expect.verdict;
-  if (result.verdict != expect.verdict) {
-    result.failures.push_back(
-        fmt::format("expected {}, found {}", name_of(expect.verdict), name_of(result.verdict)));
+  result.expected = expect.verdicts;
+  if (std::ranges::count(expect.verdicts, result.verdict) == 0) {
+    std::string expected;
+    for (const Verdict verdict : expect.verdicts)
+      expected += fmt::format("{}{}", expected.empty() ? "" : " or ", name_of(verdict));
+    result.failures.push_back(fmt::format("expected {}, found {}", expected, name_of(result.verdict)));
   } else if (!sound) {
     result.failures.emplace_back("a probe's values are not finite");
   }
@@ -62,6 +64,7 @@ Result ScenarioCheck::run(const EngineSpec& engine) {
   result.engine = engine.name;
   result.model = engine.model->name;
   result.seeded = engine.model->seeded();
+  if (engine.sweep) result.sweep = {engine.sweep->name, engine.sweep->policy, engine.sweep->factor};
   Tally tally(scenario_, subject, result);
 
   const size_t first = options_.only_case.value_or(1) - 1;
@@ -84,6 +87,21 @@ Result ScenarioCheck::run(const EngineSpec& engine) {
   for (Finding& finding : result.findings) finding.replay = replay_command(engine, finding.case_number);
   judge(engine.expect, tally.is_sound(), result);
   return result;
+}
+
+void find_dropless_factors(std::span<Result> results) {
+  for (Result& result : results) {
+    for (const Result& other : results) {
+      if (!result.sweep || !other.sweep || other.line != result.line ||
+          other.sweep->policy != result.sweep->policy)
+        continue;
+      for (size_t kind = 0; kind < std::min(result.rates.size(), other.rates.size()); ++kind) {
+        std::optional<double>& best = result.rates[kind].dropless_factor;
+        if (other.rates[kind].dropped == 0 && (!best || other.sweep->factor < best))
+          best = other.sweep->factor;
+      }
+    }
+  }
 }
 
 std::string ScenarioCheck::replay_command(const EngineSpec& engine, size_t case_number) const {

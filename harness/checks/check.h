@@ -42,4 +42,7 @@ class ScenarioCheck {
   Crowds crowds_;
 };
 
+// Completes the rows of one scenario's sweeps, which takes all of them.
+void find_dropless_factors(std::span<Result> results);
+
 }  // namespace cobatch

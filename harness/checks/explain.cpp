@@ -145,6 +145,23 @@ Note explain_answers(const Finding& finding, const Sides* sides) {
   return {"answer", text};
 }
 
+std::string_view reason_for(Cause cause) {
+  switch (cause) {
+    case Cause::kBiasUpdate:
+      return "earlier traffic moved the router's bias. Nothing was dropped, and the requests need not even "
+             "share a step";
+    case Cause::kRandomness:
+      return "the router's random draws follow a token's step and place in the batch";
+    case Cause::kMixing:
+      return "an expert's input is a blend of the whole batch's tokens";
+    case Cause::kLookahead:
+      return "routing looks at later tokens of the same step, and the neighbours changed where the prompt "
+             "was cut or padded";
+    default:
+      return {};
+  }
+}
+
 Finding start_finding(const Difference& difference, const Case& batch, const Target& target) {
   Finding finding;
   finding.case_number = batch.number;
@@ -184,6 +201,8 @@ Finding explain(const Blame& blame, const Case& batch, std::span<const Member> p
   };
   if (blame.cause == Cause::kCapacity) {
     add(explain_slots(sides, batch, difference.member));
+  } else if (const std::string_view reason = reason_for(blame.cause); !reason.empty()) {
+    add(Note{"cause", std::string(reason)});
   } else {
     add(Note{"shapes", fmt::format("{}, against {}", describe_shape(sides.alone, finding.point.op),
                                    describe_shape(sides.batched, finding.point.op))});

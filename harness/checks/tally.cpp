@@ -77,6 +77,7 @@ void Tally::add(const Case& batch, const Trial& trial) {
   }
   ++result_.cases_run;
   load_.add(trial.load);
+  note_rate(batch, trial);
   for (const Trial::Answer& answer : trial.answers) answers_[answer.probe].insert(hash_tokens(answer.tokens));
   if (trial.depth == Depth::kNone) return;
 
@@ -88,6 +89,19 @@ void Tally::add(const Case& batch, const Trial& trial) {
   if (trial.noise && !std::exchange(noisy_, true))
     result_.findings.push_back(explain(*trial.noise, batch, subject_.target()));
   note_blames(batch, trial, row);
+}
+
+void Tally::note_rate(const Case& batch, const Trial& trial) {
+  const auto axis = std::ranges::find(scenario_.axes, AxisKind::kNeighbours, &Axis::kind);
+  const int value = axis == scenario_.axes.end() ? -1 : batch.at[axis - scenario_.axes.begin()];
+  const std::string kind = value >= 0 ? axis->values[value].text : batch.by_hand() ? "by hand" : "none";
+  auto rate = std::ranges::find(result_.rates, kind, &Rate::neighbours);
+  if (rate == result_.rates.end())
+    rate = result_.rates.insert(rate, {.neighbours = kind, .dropless_factor = {}});
+  ++rate->cases;
+  rate->answers_changed += trial.depth == Depth::kTokens ? 1 : 0;
+  rate->wanted += trial.load.wanted();
+  rate->dropped += trial.load.dropped();
 }
 
 void Tally::note_blames(const Case& batch, const Trial& trial, CaseRow& row) {
@@ -128,6 +142,7 @@ void Tally::finish() {
     if (const auto doubt = subject_.target().doubt(load_)) result_.remarks.push_back(*doubt);
     result_.verdict = result_.remarks.empty() ? Verdict::kInvariant : Verdict::kInconclusive;
   }
+  std::ranges::copy(subject_.target().remarks(), std::back_inserter(result_.remarks));
   for (const auto& [reason, count] : skips_)
     result_.remarks.push_back(fmt::format("{} skipped: {}", counted(count, "case"), reason));
 }

@@ -32,6 +32,7 @@ class Tally {
     Blame blame;
   };
 
+  void note_rate(const Case& batch, const Trial& trial);
   void note_blames(const Case& batch, const Trial& trial, CaseRow& row);
 
   const Scenario& scenario_;

@@ -22,7 +22,7 @@ int run_program(int argc, const char* const* argv) {
                      "  cobatch run --help\n\n"
                      "Exit status: 0 as expected, 1 a check failed, 2 bad usage or input,\n"
                      "3 could not run, 4 nothing ran.");
-    for (const auto add : {add_run, add_generate, add_bench}) add(line);
+    for (const auto add : {add_run, add_generate, add_route, add_bench}) add(line);
     return line.run(argc, argv);
   } catch (const InputError& error) {
     return report_error(error, Exit::kBadInput);

@@ -7,6 +7,7 @@ namespace cobatch {
 // Each is defined in the file of its name.
 void add_run(CommandLine& line);
 void add_generate(CommandLine& line);
+void add_route(CommandLine& line);
 void add_bench(CommandLine& line);
 
 // The whole program. Errors become a message and an exit status.

@@ -88,6 +88,7 @@ Exit run_command(const RunArguments& arguments) {
     for (const EngineSpec& engine : scenario.engines) {
       if (is_selected(engine, arguments)) record.results.push_back(check.run(engine));
     }
+    find_dropless_factors(std::span(record.results).subspan(first));
     progress.clear();
     if (record.results.size() > first)
       print_result(render_terminal(std::span(record.results).subspan(first), console));

@@ -74,6 +74,24 @@ struct LoadFigures {
   std::vector<std::vector<uint64_t>> tokens_per_expert;  // [layers][experts]; empty for a dense layer
 };
 
+// The cases with one kind of neighbours. Rates are kept apart by kind, since crowding ones are picked to do
+// harm.
+struct Rate {
+  std::string neighbours;
+  size_t cases = 0;
+  size_t answers_changed = 0;
+  uint64_t wanted = 0;
+  uint64_t dropped = 0;
+  std::optional<double>
+      dropless_factor;  // in a sweep: the smallest of this policy's factors that dropped nothing
+};
+
+struct SweepRow {
+  std::string name;
+  std::string policy;
+  std::optional<double> factor;
+};
+
 // One engine on one scenario.
 struct Result {
   std::string scenario;
@@ -86,10 +104,10 @@ struct Result {
   Verdict verdict = Verdict::kInconclusive;
   std::vector<Cause> causes;  // in the order found
   Depth depth = Depth::kNone;
-  Verdict expected = Verdict::kInvariant;
+  std::vector<Verdict> expected;
   bool passed = false;
   std::vector<std::string> failures;  // why it did not pass
-  std::vector<std::string> remarks;   // why it is inconclusive, and what was skipped
+  std::vector<std::string> remarks;   // why it is inconclusive, what was skipped, what else to know
 
   std::string hash;
   std::string answer_hash;
@@ -100,6 +118,8 @@ struct Result {
   size_t distinct_answers = 1;  // of the probe that has most
   std::vector<ProbeRow> probes;
   std::optional<LoadFigures> load;
+  std::vector<Rate> rates;
+  std::optional<SweepRow> sweep;
   std::vector<Finding> findings;
   std::vector<AxisRow> axes;
   std::vector<CaseRow> cases;

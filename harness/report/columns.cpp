@@ -5,29 +5,78 @@
 #include <algorithm>
 
 namespace cobatch {
-namespace {
 
-std::string causes(const Result& result) {
+Table verdict_table(std::span<const Result> results) {
+  Table table{{{"engine"},
+               {"verdict"},
+               {"cause"},
+               {"differ", true},
+               {"answers", true},
+               {"drops", true},
+               {"hash"},
+               {""}}};
+  for (const Result& result : results) {
+    table.push_back({{result.engine},
+                     {std::string(name_of(result.verdict)), false,
+                      result.verdict == Verdict::kInvariant ? Ink::kGreen : Ink::kYellow},
+                     {causes_text(result)},
+                     {fmt::format("{}/{}", result.cases_differing, result.cases_run), true},
+                     {std::to_string(result.distinct_answers), true},
+                     {result.load ? percent(result.load->drop_rate) : "-", true},
+                     {result.hash.substr(0, 8)},
+                     {result.passed ? "ok" : "FAIL", false, result.passed ? Ink::kGreen : Ink::kRed}});
+  }
+  return table;
+}
+
+Table sweep_table(std::span<const Result> results) {
+  Table table{{{"engine"}, {"neighbours"}, {"answers changed", true}, {"dropped", true}}};
+  for (const Result& result : results) {
+    if (!result.sweep) continue;
+    for (const Rate& rate : result.rates) {
+      table.push_back({{result.engine},
+                       {rate.neighbours},
+                       {share(rate.answers_changed, rate.cases), true},
+                       {share(rate.dropped, rate.wanted), true}});
+    }
+  }
+  std::stable_sort(table.begin() + 1, table.end(),
+                   [](const auto& a, const auto& b) { return a[1].text > b[1].text; });
+  return table.size() > 1 ? table : Table();
+}
+
+Table dropless_table(std::span<const Result> results) {
+  Table table{{{"policy"}, {"neighbours"}, {"smallest factor with no drop", true}}};
+  for (size_t i = 1; i < results.size(); ++i) {
+    const auto continues = [&](size_t row) {
+      return row > 0 && results[row].sweep && results[row].line == results[row - 1].line &&
+             results[row - 1].sweep && results[row].sweep->policy == results[row - 1].sweep->policy;
+    };
+    if (!continues(i) || continues(i - 1)) continue;
+    for (const Rate& rate : results[i].rates) {
+      table.push_back(
+          {{results[i].sweep->policy},
+           {rate.neighbours},
+           {rate.dropless_factor ? fmt::format("{}", *rate.dropless_factor) : "none of these", true}});
+    }
+  }
+  return table.size() > 1 ? table : Table();
+}
+
+bool merits_details(const Result& result, std::span<const Result> results) {
+  if (result.failures.empty() && result.remarks.empty() && result.findings.empty()) return false;
+  if (!result.passed || !result.sweep) return true;
+  return &result == &*std::ranges::find_if(results, [&](const Result& other) {
+    return other.line == result.line && other.verdict == result.verdict;
+  });
+}
+
+std::string causes_text(const Result& result) {
   std::string text;
   for (const Cause cause : result.causes)
     text += fmt::format("{}{}", text.empty() ? "" : "+", name_of(cause));
   return text.empty() ? "-" : text;
 }
-
-constexpr Column kColumns[] = {
-    {"engine", false, [](const Result& result) { return result.engine; }},
-    {"verdict", false, [](const Result& result) { return std::string(name_of(result.verdict)); }},
-    {"cause", false, causes},
-    {"differ", true,
-     [](const Result& result) { return fmt::format("{}/{}", result.cases_differing, result.cases_run); }},
-    {"answers", true, [](const Result& result) { return std::to_string(result.distinct_answers); }},
-    {"drops", true, [](const Result& result) { return result.load ? percent(result.load->drop_rate) : "-"; }},
-    {"hash", false, [](const Result& result) { return result.hash.substr(0, 8); }},
-};
-
-}  // namespace
-
-std::span<const Column> result_columns() { return kColumns; }
 
 std::vector<std::span<const Result>> by_scenario(std::span<const Result> results) {
   std::vector<std::span<const Result>> groups;
@@ -40,9 +89,14 @@ std::vector<std::span<const Result>> by_scenario(std::span<const Result> results
   return groups;
 }
 
-std::string percent(double share) {
-  if (share == 0) return "0%";
-  return share < 0.0005 ? "<0.1%" : fmt::format("{:.1f}%", 100 * share);
+std::string percent(double part) {
+  if (part == 0) return "0%";
+  return part < 0.0005 ? "<0.1%" : fmt::format("{:.1f}%", 100 * part);
+}
+
+std::string share(uint64_t part, uint64_t whole) {
+  return fmt::format("{}/{} ({})", part, whole,
+                     percent(whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole)));
 }
 
 std::string case_heading(const Finding& finding) {

@@ -6,22 +6,30 @@
 #include <vector>
 
 #include "harness/record/record.h"
+#include "harness/report/console.h"
 
 namespace cobatch {
 
-struct Column {
-  std::string_view heading;
-  bool numeric;
-  std::string (*cell)(const Result&);
-};
+// A row for each result.
+Table verdict_table(std::span<const Result> results);
 
-// The verdict table, from the engine's name to its hash.
-std::span<const Column> result_columns();
+// For sweeps: a row for each result and kind of neighbours, and one for each policy with the smallest factor
+// that dropped nothing. Either is empty where it has nothing to show.
+Table sweep_table(std::span<const Result> results);
+Table dropless_table(std::span<const Result> results);
+
+// Whether a report should explain this result. Of a sweep's rows that passed, one is enough.
+bool merits_details(const Result& result, std::span<const Result> results);
+
+std::string causes_text(const Result& result);
 
 // The results, cut where the scenario changes.
 std::vector<std::span<const Result>> by_scenario(std::span<const Result> results);
 
-std::string percent(double share);
+std::string percent(double part);
+
+// Such as "3/12 (25.0%)".
+std::string share(uint64_t part, uint64_t whole);
 
 // Such as "case 3: batch_size 2, position first".
 std::string case_heading(const Finding& finding);

@@ -60,7 +60,7 @@ std::string hanging(std::string_view lead, std::string_view text) {
   return out + '\n';
 }
 
-std::string render_table(const std::vector<std::vector<Cell>>& rows, const Console& console) {
+std::string render_table(const Table& rows, const Console& console) {
   std::vector<size_t> widths;
   for (const std::vector<Cell>& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
@@ -73,7 +73,8 @@ std::string render_table(const std::vector<std::vector<Cell>>& rows, const Conso
     for (size_t i = 0; i < row.size(); ++i) {
       const std::string text = printable(row[i].text);
       const std::string padding(widths[i] - display_width(text), ' ');
-      const std::string painted = text.empty() ? "" : console.paint(text, row[i].ink);
+      const std::string painted =
+          text.empty() ? "" : console.paint(text, &row == rows.data() ? Ink::kDim : row[i].ink);
       line += (row[i].right_aligned ? padding + painted : painted + padding) + "  ";
     }
     out += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';

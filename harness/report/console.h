@@ -33,6 +33,8 @@ struct Cell {
   bool right_aligned = false;
   Ink ink = Ink::kPlain;
 };
-std::string render_table(const std::vector<std::vector<Cell>>& rows, const Console& console);
+using Table = std::vector<std::vector<Cell>>;  // the first row holds the headings
+
+std::string render_table(const Table& rows, const Console& console);
 
 }  // namespace cobatch

@@ -7,23 +7,6 @@
 namespace cobatch {
 namespace {
 
-Ink ink_of(Verdict verdict) { return verdict == Verdict::kInvariant ? Ink::kGreen : Ink::kYellow; }
-
-std::string verdict_table(std::span<const Result> results, const Console& console) {
-  std::vector<std::vector<Cell>> rows(1);
-  for (const Column& column : result_columns())
-    rows[0].push_back({std::string(column.heading), column.numeric, Ink::kDim});
-  for (const Result& result : results) {
-    std::vector<Cell>& row = rows.emplace_back();
-    for (const Column& column : result_columns()) {
-      row.push_back({column.cell(result), column.numeric,
-                     column.heading == "verdict" ? ink_of(result.verdict) : Ink::kPlain});
-    }
-    row.push_back({result.passed ? "ok" : "FAIL", false, result.passed ? Ink::kGreen : Ink::kRed});
-  }
-  return render_table(rows, console);
-}
-
 std::string topic(std::string_view name) { return fmt::format("  {:<9} ", printable(name)); }
 
 }  // namespace
@@ -44,13 +27,16 @@ std::string render_details(const Result& result, const Console& console) {
 
 std::string render_terminal(std::span<const Result> results, const Console& console) {
   const Result& first = results.front();
-  std::string out =
-      fmt::format("{}\n{}\n\n{}", console.paint(printable(first.title), Ink::kBold),
-                  console.paint(printable(first.scenario), Ink::kDim), verdict_table(results, console));
+  std::string out = fmt::format("{}\n{}\n\n{}", console.paint(printable(first.title), Ink::kBold),
+                                console.paint(printable(first.scenario), Ink::kDim),
+                                render_table(verdict_table(results), console));
+  for (const Table& table : {sweep_table(results), dropless_table(results)}) {
+    if (!table.empty()) out += '\n' + render_table(table, console);
+  }
   for (const Result& result : results) {
-    const std::string details = render_details(result, console);
-    if (!details.empty())
-      out += fmt::format("\n{}\n{}", console.paint(printable(result.engine), Ink::kBold), details);
+    if (!merits_details(result, results)) continue;
+    out += fmt::format("\n{}\n{}", console.paint(printable(result.engine), Ink::kBold),
+                       render_details(result, console));
   }
   return out + '\n';
 }

@@ -73,15 +73,30 @@ Type batch_type() {
   });
 }
 
+// A list of policies or factors gives a row for each.
+Type swept_capacity_type() {
+  Type table = capacity_type();
+  for (Key& key : table.keys) {
+    if (key.name == "policy" || key.name == "factor") key.type = Type::list(key.type, 100);
+  }
+  return table;
+}
+
 Type engine_type() {
   return Type::table({
       {"name", Type::text(), "For reports and for --engine."},
       {"model", model_type(), "In place of [model]."},
-      {"capacity", Type::either(Type::choice(policy_names()), capacity_type()),
+      {"capacity", Type::either(Type::choice(policy_names()), swept_capacity_type()),
        "The routing. Default \"off\"."},
+      {"design", Type::choice<Design>(), "Which tokens reach which experts. Default \"token-choice\"."},
+      {"depth_share", Type::positive(1),
+       "Of a prompt's tokens that enter a Mixture of Depths layer. Default 0.125."},
+      {"bias_update", Type::positive(1), "How far each step moves an expert's bias toward an even load."},
+      {"pad_to", Type::either(Type::integer(1, 65'536), Type::choice(spellings("power-of-two", "longest"))),
+       "Pad each step to a multiple of this many rows, to a power of two, or each request to the longest."},
       {"kernels", Type::choice<KernelMode>(), "Default \"invariant\"."},
       {"step_tokens", length(), "The most tokens in one step; longer prompts are cut. Default 2048."},
-      {"expect", Type::choice<Verdict>(), "The verdict that passes. Default \"invariant\"."},
+      {"expect", Type::list(Type::choice<Verdict>()), "The verdicts that pass. Default \"invariant\"."},
       {"cause", Type::list(Type::choice<Cause>()), "Fail if the engine is dependent for any other reason."},
   });
 }

@@ -15,7 +15,7 @@ constexpr size_t kMaxThreads = 1024;
 // Every key of a scenario file.
 const Type& scenario_type();
 
-// The keys of an engine's `capacity` table.
+// The options of the routing procedure: an engine's `capacity` table, less its lists.
 Type capacity_type();
 
 }  // namespace cobatch

@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <map>
 
+#include "engine/model/trace.h"
 #include "harness/scenario/sections.h"
 
 namespace cobatch {
@@ -39,24 +41,96 @@ class ModelOpener {
   std::map<std::tuple<std::string, std::string, uint64_t>, std::shared_ptr<const ModelSource>> opened_;
 };
 
-RoutingRule read_routing(const Value& engine, const ModelSource& model) {
+// The engine's `capacity` once for each of its policies and factors, with those as single values.
+std::vector<Value> expand_sweep(const Value& engine) {
   const Value* capacity = engine.find("capacity");
-  if (capacity == nullptr || capacity->text == "off") return {.gate = model.config.gate};
-  if (!model.config.has_experts()) {
-    capacity->fail(fmt::format("'capacity' needs experts, and the model '{}' is dense", model.name));
+  std::vector<Value> variants{capacity != nullptr ? *capacity : Value{}};
+  for (const std::string_view key : {"policy", "factor"}) {
+    const std::vector<Value> listed = variants[0].list(key);
+    if (listed.empty()) continue;
+    std::vector<Value> expanded;
+    for (const Value& variant : variants) {
+      for (const Value& item : listed)
+        *std::ranges::find(expanded.emplace_back(variant).items, key, &Value::key) = item;
+    }
+    variants = std::move(expanded);
   }
-  return capacity->blaming(
-      [&] { return make_rule(read_routing_options(*capacity), model.config.experts, &model.config.gate); });
+  return variants;
+}
+
+RoutingOptions read_engine_routing(const Value& engine, const Value& capacity) {
+  RoutingOptions options = read_routing_options(capacity);
+  engine.read("design", options.design);
+  engine.read("depth_share", options.depth_share);
+  engine.read("bias_update", options.bias_update);
+  return options;
+}
+
+RoutingRule read_routing(const Value& engine, const Value& capacity, const ModelSource& model) {
+  const ModelConfig& config = model.config;
+  const Value* given = nullptr;
+  for (const std::string_view key : {"bias_update", "depth_share", "design", "capacity"}) {
+    const Value* value = engine.find(key);
+    if (value != nullptr && value->text != "off" && value->text != name_of(Design::kTokenChoice))
+      given = value;
+  }
+  if (given == nullptr) return {.gate = config.gate};
+  if (!config.has_experts())
+    given->fail(fmt::format("'{}' needs experts, and the model '{}' is dense", given->key, model.name));
+  const RoutingRule rule = given->blaming(
+      [&] { return make_rule(read_engine_routing(engine, capacity), config.experts, &config.gate); });
+  if (rule.skips_layers() &&
+      std::ranges::count(trace_points(config, rule), Op::kDepthChoice, &TracePoint::op) == 0) {
+    given->fail(
+        "Mixture of Depths works on every second layer, and this model has no experts in any of those");
+  }
+  return rule;
+}
+
+PaddingRule read_padding(const Value& engine) {
+  const Value* pad_to = engine.find("pad_to");
+  if (pad_to == nullptr) return {};
+  if (pad_to->kind == Value::Kind::kInteger) return {PadTo::kMultiple, pad_to->as<size_t>()};
+  return {pad_to->text == "longest" ? PadTo::kLongest : PadTo::kPowerOfTwo};
 }
 
 Expectation read_expectation(const Value& engine) {
   Expectation expect;
-  engine.read("expect", expect.verdict);
+  if (engine.find("expect") != nullptr) expect.verdicts.clear();
+  for (const Value& verdict : engine.list("expect")) expect.verdicts.push_back(verdict.as<Verdict>());
   for (const Value& cause : engine.list("cause")) {
-    if (expect.verdict != Verdict::kDependent) cause.fail("'cause' needs expect = \"dependent\"");
+    if (std::ranges::count(expect.verdicts, Verdict::kDependent) == 0)
+      cause.fail("'cause' needs expect = \"dependent\"");
     expect.causes.push_back(cause.as<Cause>());
   }
   return expect;
+}
+
+// One row, or one for each point of a sweep.
+std::vector<EngineSpec> read_rows(const Value& table, EngineSpec engine) {
+  table.read("name", engine.name);
+  engine.line = table.line;
+  table.read("kernels", engine.settings.kernels);
+  table.read("step_tokens", engine.settings.step_tokens);
+  engine.settings.padding = read_padding(table);
+  engine.expect = read_expectation(table);
+
+  const std::vector<Value> variants = expand_sweep(table);
+  std::vector<EngineSpec> rows;
+  for (const Value& capacity : variants) {
+    EngineSpec& row = rows.emplace_back(engine);
+    row.settings.routing = read_routing(table, capacity, *engine.model);
+    if (variants.size() == 1) continue;
+    row.sweep = {engine.name, "", {}};
+    capacity.read("policy", row.sweep->policy);
+    capacity.read("factor", row.sweep->factor);
+    const Value& listed = *table.find("capacity");
+    if (table.find("name") == nullptr) row.name.clear();
+    if (listed.list("policy").size() > 1 || row.name.empty())
+      row.name += (row.name.empty() ? "" : " ") + row.sweep->policy;
+    if (listed.list("factor").size() > 1) row.name += fmt::format(" {}", row.sweep->factor.value());
+  }
+  return rows;
 }
 
 }  // namespace
@@ -107,17 +181,14 @@ void read_engines(const Value& root, Scenario& scenario) {
     const Value* model = table.find("model") != nullptr ? table.find("model") : common;
     if (model == nullptr)
       table.fail("there is no [model]; the smallest scenario is [model] and preset = \"tiny\"");
-    EngineSpec& engine = scenario.engines.emplace_back();
-    engine.name = tables.size() == 1 ? "default" : fmt::format("engine {}", scenario.engines.size());
-    table.read("name", engine.name);
-    names.add(engine.name, table);
-    engine.line = table.line;
+    EngineSpec engine;
+    engine.name = tables.size() == 1 ? "default" : fmt::format("engine {}", &table - tables.data() + 1);
     engine.model = opener.open(*model);
-    engine.settings.routing = read_routing(table, *engine.model);
-    table.read("kernels", engine.settings.kernels);
-    table.read("step_tokens", engine.settings.step_tokens);
-    engine.expect = read_expectation(table);
     scenario.vocab = std::min(scenario.vocab, engine.model->config.vocab);
+    for (EngineSpec& row : read_rows(table, engine)) {
+      names.add(row.name, table);
+      scenario.engines.push_back(std::move(row));
+    }
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "engine/kernels/cpu/isa.h"
 #include "engine/model/source.h"
+#include "engine/runtime/padding.h"
 #include "engine/runtime/request.h"
 #include "engine/runtime/scheduler.h"
 #include "harness/scenario/verdict.h"
@@ -65,11 +66,19 @@ struct EngineSettings {
   RoutingRule routing;
   KernelMode kernels = KernelMode::kInvariant;
   size_t step_tokens = Scheduler::kDefaultStepTokens;
+  PaddingRule padding{};
 };
 
 struct Expectation {
-  Verdict verdict = Verdict::kInvariant;
-  std::vector<Cause> causes;  // those allowed; empty allows any
+  std::vector<Verdict> verdicts{Verdict::kInvariant};  // any of them passes
+  std::vector<Cause> causes;                           // those allowed; empty allows any
+};
+
+// Where a row stands among those that one [[engine]] gives by listing policies or factors.
+struct SweepPoint {
+  std::string name;  // of the [[engine]]
+  std::string policy;
+  std::optional<double> factor;
 };
 
 // One row of the table.
@@ -79,6 +88,7 @@ struct EngineSpec {
   std::shared_ptr<const ModelSource> model;
   EngineSettings settings;
   Expectation expect;
+  std::optional<SweepPoint> sweep;
 };
 
 struct Scenario {

@@ -76,8 +76,7 @@ class Checker {
         value.integer = node.is_integer() ? node.as_integer()->get() : 0;
         value.number =
             node.is_integer() ? static_cast<double>(value.integer) : node.as_floating_point()->get();
-        if (!(value.number >= type.least && value.number <= type.most)) refuse();
-        if (type.above_least && value.number == type.least) refuse();
+        if (!type.admits(value.number)) refuse();
         break;
       case Kind::kText:
       case Kind::kChoice:

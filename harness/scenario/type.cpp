@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <charconv>
+
 namespace cobatch {
 
 Type Type::flag() { return {.kind = Kind::kFlag}; }
@@ -41,6 +43,24 @@ std::string Type::describe() const {
       break;
   }
   return "text in quotes";
+}
+
+Value parse_argument(const std::string& text, const Key& key, std::string_view option) {
+  Value value;
+  value.key = key.name;
+  if (key.type.kind == Type::Kind::kChoice) {
+    value.integer = static_cast<int64_t>(parse_name(option, text, key.type.names));
+    return value;
+  }
+  const char* end = text.data() + text.size();
+  const auto parses_as = [&](auto& number) {
+    return std::from_chars(text.data(), end, number) == std::from_chars_result{end, {}};
+  };
+  if (!parses_as(value.number) || !key.type.admits(value.number) ||
+      (key.type.kind == Type::Kind::kInteger && !parses_as(value.integer))) {
+    throw InputError("{} must be {}, not '{}'", option, key.type.describe(), text);
+  }
+  return value;
 }
 
 }  // namespace cobatch

@@ -38,6 +38,10 @@ struct Type {
     return choice(enum_names(Enum{}));
   }
 
+  bool admits(double value) const {
+    return value >= least && value <= most && !(above_least && value == least);
+  }
+
   // Such as "a whole number from 1 to 8".
   std::string describe() const;
 };
@@ -47,6 +51,9 @@ struct Key {
   Type type;
   std::string_view help;
 };
+
+// A number or a choice that was given on the command line as `option`.
+Value parse_argument(const std::string& text, const Key& key, std::string_view option);
 
 // Parses TOML and checks it against `type`. An error names the file, the line and the cause.
 Value parse_toml(std::string_view text, const std::string& file, const Type& type);

@@ -16,6 +16,7 @@ const std::vector<Value>& Value::list(std::string_view name) const {
 }
 
 void Value::fail(std::string_view cause) const {
+  if (!file) throw PlacedError("{}", cause);
   throw PlacedError("{}:{}: {}", *file, std::max<size_t>(line, 1), cause);
 }
 

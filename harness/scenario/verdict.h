@@ -16,9 +16,21 @@ constexpr auto enum_names(Verdict) {
 enum class Depth : uint8_t { kNone, kTensors, kLogits, kTokens };
 constexpr auto enum_names(Depth) { return spellings("none", "tensors", "logits", "tokens"); }
 
-enum class Cause : uint8_t { kCapacity, kKernel, kRouter, kCache, kSampler, kUnknown };
+enum class Cause : uint8_t {
+  kCapacity,
+  kKernel,
+  kBiasUpdate,
+  kRandomness,
+  kMixing,
+  kLookahead,
+  kRouter,
+  kCache,
+  kSampler,
+  kUnknown
+};
 constexpr auto enum_names(Cause) {
-  return spellings("capacity", "kernel", "router", "cache", "sampler", "unknown");
+  return spellings("capacity", "kernel", "bias-update", "randomness", "mixing", "lookahead", "router",
+                   "cache", "sampler", "unknown");
 }
 
 }  // namespace cobatch

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "harness/targets/routing_suspects.h"
+
 namespace cobatch {
 namespace {
 
@@ -14,8 +16,13 @@ EngineTarget::EngineTarget(std::shared_ptr<const Model> model, const EngineSetti
     : model_(std::move(model)),
       settings_(settings),
       machine_(machine),
-      replacements_(std::move(replacements)),
-      trace_points_(cobatch::trace_points(model_->config)) {
+      replacements_(std::move(replacements)) {
+  list_points();
+}
+
+void EngineTarget::list_points() {
+  trace_points_ = cobatch::trace_points(model_->config, settings_.routing);
+  points_.clear();
   for (const TracePoint& point : trace_points_) {
     points_.push_back({point.in_layer() ? std::optional<size_t>(point.layer) : std::nullopt,
                        std::string(name_of(point.op))});
@@ -38,6 +45,7 @@ EngineParts EngineTarget::make_parts(const Conditions& conditions) const {
   EngineParts parts{make_cpu_ops(applied.isa.value_or(machine_.isa), settings_.kernels, team),
                     std::make_unique<Router>(settings_.routing),
                     std::make_unique<Scheduler>(settings_.step_tokens)};
+  parts.padding = settings_.padding;
   if (replacements_.kernels) replacements_.kernels(parts);
   if (replacements_.others) replacements_.others(parts);
   return parts;
@@ -74,11 +82,12 @@ std::vector<Suspect> EngineTarget::suspects(const Point& first) const {
   };
 
   const Op op = op_of(first);
-  if (op == Op::kSlots) {
-    // The choices and scores came just before, and were identical.
-    if (settings_.routing.capacity.limited())
-      add(Cause::kCapacity, "the limit lifted").settings_.routing.capacity = {};
-  } else if (op != Op::kChoice && op != Op::kToken) {
+  for (const RoutingSuspect& suspect : routing_suspects(settings_.routing, op)) {
+    EngineTarget& without = add(suspect.cause, suspect.change);
+    without.settings_.routing = suspect.without;
+    without.list_points();
+  }
+  if (op != Op::kChoice && op != Op::kSlots && op != Op::kDepthChoice && op != Op::kToken) {
     if (settings_.kernels != KernelMode::kInvariant || replacements_.kernels)
       add_stock_kernels("invariant kernels");
     if (!pinned_) {
@@ -94,6 +103,7 @@ Cause EngineTarget::owner(const Point& first) const {
   switch (op_of(first)) {
     case Op::kChoice:
     case Op::kSlots:
+    case Op::kDepthChoice:
       return Cause::kRouter;
     case Op::kKvRead:
       return Cause::kCache;
@@ -104,12 +114,10 @@ Cause EngineTarget::owner(const Point& first) const {
   }
 }
 
+std::vector<std::string> EngineTarget::remarks() const { return routing_remarks(settings_.routing); }
+
 std::optional<std::string> EngineTarget::doubt(const Load& load) const {
-  const RoutingRule& rule = settings_.routing;
-  if (load.refused() > 0 || !shares_slots(rule) || !can_drop(rule, model_->config.experts))
-    return std::nullopt;
-  return "the capacity limit can drop tokens, but no case reached it; try larger batches or \"crowding\" "
-         "neighbours";
+  return routing_doubt(settings_.routing, model_->config.experts, load);
 }
 
 }  // namespace cobatch

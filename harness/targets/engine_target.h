@@ -28,6 +28,7 @@ class EngineTarget final : public Target {
   Run run(std::span<const Member> members, const Conditions& conditions) const override;
   std::vector<Suspect> suspects(const Point& first) const override;
   Cause owner(const Point& first) const override;
+  std::vector<std::string> remarks() const override;
   std::optional<std::string> doubt(const Load& load) const override;
 
   const EngineSettings& settings() const { return settings_; }
@@ -38,6 +39,8 @@ class EngineTarget final : public Target {
   Run run(std::span<const Member> members, const Conditions& conditions, Recorder& recorder) const;
 
  private:
+  void list_points();
+
   std::shared_ptr<const Model> model_;
   EngineSettings settings_;
   Machine machine_;

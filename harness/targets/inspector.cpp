@@ -12,7 +12,7 @@ class Inspector final : public Recorder {
         member_(member),
         focus_(focus),
         focus_layer_(target.trace_points()[focus.point].layer),
-        top_k_(target.settings().routing.gate.top_k) {}
+        top_k_(target.settings().routing.is_soft() ? 0 : target.settings().routing.gate.top_k) {}
 
   void on_step(const Step& current) override {
     Recorder::on_step(current);
@@ -31,13 +31,13 @@ class Inspector final : public Recorder {
 
   void on_routing(const RoutingInput& input, const Routing& routing) override {
     for (size_t row = 0; row < routing.tokens(); ++row) {
-      if (!is_own(row)) continue;
+      if (!is_own(input.places[row])) continue;
       const size_t position = input.places[row].position;
       Inspection::Choice choice{{}, {input.logits[row].begin(), input.logits[row].end()}};
       for (const Bid& bid : routing.bids_of(row).first(top_k_)) choice.experts.push_back(bid.expert);
       std::ranges::sort(choice.experts);
-      found_.choices[{position, input.layer}] = std::move(choice);
-      if (position == focus_.position && input.layer == focus_layer_) note_claims(routing, row);
+      if (top_k_ > 0) found_.choices[{position, input.layer}] = std::move(choice);
+      if (position == focus_.position && input.layer == focus_layer_) note_claims(input, routing, row);
     }
   }
 
@@ -49,19 +49,21 @@ class Inspector final : public Recorder {
   Inspection take() { return std::move(found_); }
 
  private:
-  bool is_own(size_t row) const { return !step().places[row].padding && step().request_of(row) == member_; }
+  size_t request_at(const TokenPlace& place) const { return step().segments[place.sequence].request; }
+  bool is_own(const TokenPlace& place) const { return !place.padding && request_at(place) == member_; }
+  bool is_own(size_t row) const { return is_own(step().places[row]); }
 
-  void note_claims(const Routing& routing, size_t own_row) {
+  void note_claims(const RoutingInput& input, const Routing& routing, size_t own_row) {
     found_.pool = routing.pools[own_row];
     std::vector<Claim> by_expert(routing.experts);
     for (size_t row = 0; row < routing.tokens(); ++row) {
-      const TokenPlace& place = step().places[row];
+      const TokenPlace& place = input.places[row];
       for (const Bid& bid : routing.bids_of(row)) {
         if (!bid.granted()) continue;
         ++by_expert[bid.expert].rows;
         if (row == own_row || routing.pools[row].id != found_.pool.id) continue;
         by_expert[bid.expert].holders.push_back(
-            {place.padding ? 0 : step().request_of(row), place.position, place.padding});
+            {place.padding ? 0 : request_at(place), place.position, place.padding});
       }
     }
     found_.claims.clear();

@@ -15,6 +15,8 @@ class Load {
   void add(const Load& other);
 
   bool empty() const { return tokens_ == 0; }
+  uint64_t wanted() const { return wanted_; }
+  uint64_t dropped() const { return dropped_; }
   uint64_t refused() const { return refused_; }
   LoadFigures figures() const;
 

@@ -52,13 +52,12 @@ void Recorder::on_output(TracePoint point, size_t row, std::span<const float> va
   record(point, row, hash_bytes(std::as_bytes(values)));
 }
 
-void Recorder::on_cache_entry(TracePoint point, const Segment& segment, size_t index,
-                              std::span<const Bf16> entry) {
+void Recorder::on_cache_entry(size_t index, std::span<const Bf16> entry) {
   if (index == 0) cache_hasher_.reset();
   cache_hasher_.add(std::as_bytes(entry));
-  if (index >= segment.cached)
-    record(point, segment.first_row + index - segment.cached, cache_hasher_.digest());
 }
+
+void Recorder::on_cache_read(TracePoint point, size_t row) { record(point, row, cache_hasher_.digest()); }
 
 void Recorder::on_routing(const RoutingInput& input, const Routing& routing) {
   load_.add(rule_, input, routing);

@@ -18,8 +18,8 @@ class Recorder : public Observer {
   bool watches(size_t request) const override { return members_[request].probe.has_value(); }
   void on_step(const Step& step) override;
   void on_output(TracePoint point, size_t row, std::span<const float> values) override;
-  void on_cache_entry(TracePoint point, const Segment& segment, size_t index,
-                      std::span<const Bf16> entry) override;
+  void on_cache_entry(size_t index, std::span<const Bf16> entry) override;
+  void on_cache_read(TracePoint point, size_t row) override;
   void on_routing(const RoutingInput& input, const Routing& routing) override;
   void on_sample(size_t row, const Sample& sample) override;
 

@@ -51,6 +51,9 @@ class Target {
   // Who answers for an op that turned identical inputs into different outputs, once no suspect does.
   virtual Cause owner(const Point& first) const = 0;
 
+  // What a reader should know of the target, whatever its verdict.
+  virtual std::vector<std::string> remarks() const = 0;
+
   // Why the absence of a difference under this load proves nothing, if so.
   virtual std::optional<std::string> doubt(const Load& load) const = 0;
 };

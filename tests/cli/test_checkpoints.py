@@ -9,7 +9,7 @@ from support import CHECKPOINTS, CliTest
 
 class Families(CliTest):
     def test_logits_and_greedy_tokens_match_transformers(self):
-        for name in ("mixtral", "qwen3_moe", "qwen2_moe", "olmoe", "granitemoe", "llama", "qwen3"):
+        for name in ("mixtral", "qwen3_moe", "qwen2_moe", "olmoe", "granitemoe", "llama", "qwen3", "dots1"):
             expected = json.loads((CHECKPOINTS / name / "expected.json").read_text())
             for case in expected["cases"]:
                 with self.subTest(name, length=len(case["tokens"])):

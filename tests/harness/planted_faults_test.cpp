@@ -96,8 +96,8 @@ TEST_CASE("a page that two requests share is found where attention reads it") {
 TEST_CASE("a faulty router is not mistaken for capacity") {
   struct Tired final : Router {
     using Router::Router;
-    void route(const RoutingInput& input, Routing& routing) override {
-      Router::route(input, routing);
+    void route(const RoutingInput& input, const RoutingLog& log, Routing& routing) override {
+      Router::route(input, log, routing);
       for (size_t token = 12; token < routing.tokens(); ++token)
         routing.bids_of(token)[0].state = Bid::State::kRefused;
     }

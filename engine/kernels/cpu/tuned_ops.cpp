@@ -77,6 +77,7 @@ class TunedOps final : public RowwiseOps<Vectorised> {
 
   void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, float scale,
                  Rows y) override {
+    clear_padding(segments, y);
     const size_t group = queries.width / cache.shape.width();
     const size_t heads = std::min(group, Attender::kMaxQueries);
     const size_t tokens = Attender::kMaxQueries / heads;

@@ -126,6 +126,15 @@ class RowwiseOps : public Ops {
   KernelMode mode() const { return mode_; }
   Team& team() { return team_; }
 
+  static void clear_padding(std::span<const Segment> segments, Rows y) {
+    size_t row = 0;
+    for (const Segment& segment : segments) {
+      for (; row < segment.first_row; ++row) std::ranges::fill(y[row], 0.0F);
+      row += segment.rows;
+    }
+    for (; row < y.count; ++row) std::ranges::fill(y[row], 0.0F);
+  }
+
   template <class Body>
   void for_rows(ConstRows rows, const Body& body) {
     for_each(rows.count, rows.count * rows.width * kCostPerValue, body);

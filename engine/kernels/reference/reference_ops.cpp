@@ -63,6 +63,7 @@ class ReferenceOps final : public RowwiseOps<Plain> {
 
   void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, float scale,
                  Rows y) override {
+    clear_padding(segments, y);
     const size_t head_dim = cache.shape.head_dim;
     const size_t heads = queries.width / head_dim;
     const size_t block = key_block(mode(), queries.count);
