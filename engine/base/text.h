@@ -16,4 +16,7 @@ std::string join_words(std::span<const std::string> words);
 // One word of a POSIX shell command, whatever it holds.
 std::string shell_word(std::string_view text);
 
+// Empty if the variable is not set.
+std::string_view environment(const char* name);
+
 }  // namespace cobatch

@@ -5,31 +5,16 @@
 #include <algorithm>
 
 #include "engine/base/text.h"
+#include "harness/checks/expectations.h"
 #include "harness/checks/tally.h"
 #include "harness/targets/crowding.h"
+#include "harness/targets/fingerprint.h"
 
 namespace cobatch {
 namespace {
 
 // The ops of a smaller model are too short to share among threads.
 constexpr double kSmallModelParameters = 2e7;
-
-void judge(const Expectation& expect, bool sound, Result& result) {
-  result.expected = expect.verdicts;
-  if (std::ranges::count(expect.verdicts, result.verdict) == 0) {
-    std::string expected;
-    for (const Verdict verdict : expect.verdicts)
-      expected += fmt::format("{}{}", expected.empty() ? "" : " or ", name_of(verdict));
-    result.failures.push_back(fmt::format("expected {}, found {}", expected, name_of(result.verdict)));
-  } else if (!sound) {
-    result.failures.emplace_back("a probe's values are not finite");
-  }
-  for (const Cause cause : result.causes) {
-    if (expect.causes.empty() || std::ranges::count(expect.causes, cause) > 0) continue;
-    result.failures.push_back(fmt::format("the cause '{}' was not expected", name_of(cause)));
-  }
-  result.passed = result.failures.empty();
-}
 
 }  // namespace
 
@@ -43,7 +28,11 @@ void ScenarioCheck::load(const EngineSpec& engine) {
   if (engine.model == source_) return;
   options_.progress("loading " + engine.model->name, 0, 0);
   model_.reset();
-  model_ = load_model(*engine.model, machine_);
+  ModelSource source = *engine.model;
+  const auto fingerprint = std::make_shared<ModelFingerprint>(source.config, source.weights);
+  source.weights = fingerprint;
+  model_ = load_model(source, machine_);
+  model_hash_ = fingerprint->hash().hex();
   crowds_ = cases_.need_crowds() ? find_crowds(model_, scenario_, machine_) : Crowds{};
   source_ = engine.model;
 }
@@ -52,19 +41,14 @@ Result ScenarioCheck::run(const EngineSpec& engine) {
   load(engine);
   const bool varies_threads = std::ranges::count(scenario_.axes, AxisKind::kThreads, &Axis::kind) > 0;
   const bool small = !options_.threads && count_parameters(model_->config) < kSmallModelParameters;
-  Team jobs(small && !varies_threads ? machine_.threads : 1);
-  const Machine machine{small ? 1 : machine_.threads, machine_.isa};
+  Team jobs(varies_threads ? 1 : options_.jobs.value_or(small ? machine_.threads : 1));
+  Machine machine = machine_;
+  if (small || options_.jobs > 1U) machine.threads = 1;
   Subject subject(std::make_shared<EngineTarget>(model_, engine.settings, machine, options_.replacements),
                   scenario_.probes);
 
-  Result result;
-  result.scenario = scenario_.path;
-  result.title = scenario_.title;
-  result.line = engine.line;
-  result.engine = engine.name;
-  result.model = engine.model->name;
-  result.seeded = engine.model->seeded();
-  if (engine.sweep) result.sweep = {engine.sweep->name, engine.sweep->policy, engine.sweep->factor};
+  Result result = blank_result(scenario_, engine);
+  result.model_hash = model_hash_;
   Tally tally(scenario_, subject, result);
 
   const size_t first = options_.only_case.value_or(1) - 1;
@@ -85,7 +69,27 @@ Result ScenarioCheck::run(const EngineSpec& engine) {
   tally.finish();
 
   for (Finding& finding : result.findings) finding.replay = replay_command(engine, finding.case_number);
-  judge(engine.expect, tally.is_sound(), result);
+  result.failures = unmet_expectations(engine.expect, result, tally.is_covered());
+  if (!tally.is_sound()) result.failures.emplace_back("a probe's values are not finite");
+  for (const auto& names : {scenario_.required, options_.required}) {
+    if (!options_.only_case)
+      std::ranges::copy(unmet_requirements(names, result), std::back_inserter(result.failures));
+  }
+  result.passed = result.failures.empty();
+  return result;
+}
+
+Result blank_result(const Scenario& scenario, const EngineSpec& engine) {
+  Result result;
+  result.scenario = scenario.path;
+  result.title = scenario.title;
+  result.line = engine.line;
+  result.engine = engine.name;
+  result.model = engine.model->name;
+  result.seeded = engine.model->seeded();
+  result.expected = engine.expect.verdicts;
+  result.scenario_hash = hash_bytes(std::as_bytes(std::span(engine.inputs))).hex();
+  if (engine.sweep) result.sweep = {engine.sweep->name, engine.sweep->policy, engine.sweep->factor};
   return result;
 }
 

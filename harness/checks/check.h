@@ -14,7 +14,9 @@ namespace cobatch {
 struct CheckOptions {
   std::optional<size_t> threads;  // for each op. Without it, small models run a case per core instead
   std::optional<Isa> isa;
-  std::optional<size_t> only_case;  // from 1
+  std::optional<size_t> jobs;         // cases at once, each on one thread
+  std::vector<std::string> required;  // beside the scenario's own
+  std::optional<size_t> only_case;    // from 1
   Replacements replacements;
   std::function<void(std::string_view what, size_t done, size_t total)> progress = [](std::string_view,
                                                                                       size_t, size_t) {};
@@ -39,8 +41,12 @@ class ScenarioCheck {
   // Of the engine that ran last, since the next one usually has the same model.
   std::shared_ptr<const ModelSource> source_;
   std::shared_ptr<const Model> model_;
+  std::string model_hash_;
   Crowds crowds_;
 };
+
+// A result with only the names filled in.
+Result blank_result(const Scenario& scenario, const EngineSpec& engine);
 
 // Completes the rows of one scenario's sweeps, which takes all of them.
 void find_dropless_factors(std::span<Result> results);

@@ -37,4 +37,22 @@ std::optional<Difference> compare(const Trace& baseline, const Trace& trace, std
   return found;
 }
 
+void map_spread(const Trace& baseline, const Trace& trace, std::span<const Point> points, Finding& finding) {
+  constexpr size_t kMaxColumns = 96;
+  const std::vector<const Visit*> expected = visits_by_position(baseline);
+  const size_t layers = std::ranges::max(points, {}, &Point::layer).layer.value_or(0) + 1;
+  finding.prompt_length = trace.prompt_length;
+  finding.spread_step = ceil_div(expected.size(), kMaxColumns);
+  finding.spread.assign(layers + 1, std::string(ceil_div(expected.size(), finding.spread_step), ' '));
+  for (const Visit& visit : trace.visits) {
+    const Visit* other = visit.position < expected.size() ? expected[visit.position] : nullptr;
+    if (other == nullptr || other->context != visit.context) continue;
+    for (size_t point = 0; point < std::min(visit.hashes.size(), other->hashes.size()); ++point) {
+      char& cell = finding.spread[points[point].layer.value_or(point == 0 ? 0 : layers)]
+                                 [visit.position / finding.spread_step];
+      if (cell != '#') cell = visit.hashes[point] == other->hashes[point] ? '.' : '#';
+    }
+  }
+}
+
 }  // namespace cobatch

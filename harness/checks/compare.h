@@ -19,6 +19,9 @@ struct Difference {
 // the visits have nothing to be compared with.
 std::optional<Difference> compare(const Trace& baseline, const Trace& trace, std::span<const Point> points);
 
+// Fills in finding.spread.
+void map_spread(const Trace& baseline, const Trace& trace, std::span<const Point> points, Finding& finding);
+
 // The index of the first token that differs, or the shorter length.
 size_t parting_index(std::span<const Token> first, std::span<const Token> second);
 

@@ -57,6 +57,12 @@ void Coverage::add_gaps(size_t index, std::vector<std::string>& gaps) const {
   }
 }
 
+bool Coverage::covers(size_t axis) const {
+  std::vector<std::string> gaps;
+  add_gaps(axis, gaps);
+  return gaps.empty() && std::ranges::any_of(values_[axis], &Evidence::happened);
+}
+
 std::vector<std::string> Coverage::gaps() const {
   std::vector<std::string> gaps;
   for (size_t axis = 0; axis < values_.size(); ++axis) add_gaps(axis, gaps);

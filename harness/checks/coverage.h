@@ -16,6 +16,7 @@ class Coverage {
 
   // One sentence for each variation that was asked for and never happened.
   std::vector<std::string> gaps() const;
+  bool covers(size_t axis) const;
 
  private:
   struct Evidence {

@@ -193,14 +193,19 @@ Finding explain(const Blame& blame, const Case& batch, std::span<const Member> p
   const auto& engine = dynamic_cast<const EngineTarget&>(blame.subject->target());
   const Sides sides{inspect(engine, probes.subspan(member.probe.value(), 1), {}, 0, difference.first),
                     inspect(engine, batch.members, batch.conditions, difference.member, difference.first)};
-  for (const Sample& sample : sides.alone.samples) finding.expected_answer.push_back(sample.token);
-  for (const Sample& sample : sides.batched.samples) finding.answer.push_back(sample.token);
+  finding.expected_answer = sides.alone.trace.answer;
+  finding.answer = sides.batched.trace.answer;
+  map_spread(sides.alone.trace, sides.batched.trace, engine.points(), finding);
 
   const auto add = [&](const std::optional<Note>& note) {
     if (note) finding.notes.push_back(*note);
   };
   if (blame.cause == Cause::kCapacity) {
     add(explain_slots(sides, batch, difference.member));
+    if (sides.batched.pool.slots != kUnlimited) {
+      finding.demand = sides.batched.demand;
+      finding.slots = sides.batched.pool.slots;
+    }
   } else if (const std::string_view reason = reason_for(blame.cause); !reason.empty()) {
     add(Note{"cause", std::string(reason)});
   } else {

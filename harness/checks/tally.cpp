@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/base/text.h"
+#include "harness/checks/expectations.h"
 #include "harness/checks/explain.h"
 
 namespace cobatch {
@@ -60,6 +61,8 @@ bool Tally::take_baselines() {
   const Digest all = digest(baselines, target.points());
   result_.hash = all.everything.hex();
   result_.answer_hash = all.answer.hex();
+  result_.ops = digest_ops(baselines, target.points());
+  result_.portable = target.portable();
   return sound_ && !noisy_;
 }
 
@@ -133,13 +136,23 @@ void Tally::finish() {
     result_.findings.push_back(explain(exhibit.blame, exhibit.batch, scenario_.probes));
   }
 
+  std::vector<std::string> gaps = coverage_.gaps();
+  if (const auto doubt = subject_.target().doubt(load_)) gaps.push_back(*doubt);
+  covered_ = gaps.empty();
+  for (size_t axis = 0; axis < result_.axes.size(); ++axis) {
+    const Verdict found = axis_verdict(scenario_.axes, axis, result_.cases);
+    result_.axes[axis].verdict = noisy_ ? Verdict::kNondeterministic
+                                 : found == Verdict::kInvariant && !coverage_.covers(axis)
+                                     ? Verdict::kInconclusive
+                                     : found;
+  }
+
   if (noisy_) {
     result_.verdict = Verdict::kNondeterministic;
   } else if (result_.cases_differing > 0) {
     result_.verdict = Verdict::kDependent;
   } else if (sound_) {
-    result_.remarks = coverage_.gaps();
-    if (const auto doubt = subject_.target().doubt(load_)) result_.remarks.push_back(*doubt);
+    result_.remarks = gaps;
     result_.verdict = result_.remarks.empty() ? Verdict::kInvariant : Verdict::kInconclusive;
   }
   std::ranges::copy(subject_.target().remarks(), std::back_inserter(result_.remarks));

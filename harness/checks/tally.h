@@ -26,6 +26,9 @@ class Tally {
   // Whether the probes alone gave only finite values. Otherwise no verdict may pass.
   bool is_sound() const { return sound_; }
 
+  // Whether every variation happened, and every limit that could drop did.
+  bool is_covered() const { return covered_; }
+
  private:
   struct Exhibit {
     Case batch;
@@ -42,6 +45,7 @@ class Tally {
   Load load_;
   bool sound_ = true;
   bool noisy_ = false;
+  bool covered_ = false;
   std::vector<std::set<Hash>> answers_;  // by probe
   std::map<Hash, size_t> results_;
   std::map<Cause, Exhibit> exhibits_;

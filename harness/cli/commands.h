@@ -6,6 +6,12 @@ namespace cobatch {
 
 // Each is defined in the file of its name.
 void add_run(CommandLine& line);
+void add_accept(CommandLine& line);
+void add_list(CommandLine& line);
+void add_init(CommandLine& line);
+void add_diff(CommandLine& line);
+void add_report(CommandLine& line);
+void add_schema(CommandLine& line);
 void add_generate(CommandLine& line);
 void add_route(CommandLine& line);
 void add_bench(CommandLine& line);

@@ -1,9 +1,11 @@
 #include "harness/cli/common.h"
 
 #include <cstdio>
+#include <set>
 
 #include "engine/base/error.h"
 #include "engine/base/files.h"
+#include "harness/report/console.h"
 
 namespace cobatch {
 
@@ -46,9 +48,38 @@ EngineSettings choose_settings(const EngineArguments& arguments, const ModelConf
   return {.routing = {.gate = config.gate}, .kernels = arguments.kernels.value_or(KernelMode::kInvariant)};
 }
 
+Exit report_error(const std::exception& error) {
+  std::fprintf(stderr, "cobatch: %s\n", printable(error.what()).c_str());
+  return dynamic_cast<const InputError*>(&error) != nullptr ? Exit::kBadInput : Exit::kCouldNotRun;
+}
+
+int for_bisect(bool bisect, FunctionRef<int()> command) {
+  constexpr int kSkip = 125;
+  if (!bisect) return command();
+  try {
+    const int status = command();
+    return status > static_cast<int>(Exit::kCheckFailed) && status < kSkip ? kSkip : status;
+  } catch (const std::exception& error) {
+    report_error(error);
+    return kSkip;
+  }
+}
+
 void print_result(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     throw RunError("cannot write to standard output");
+  }
+}
+
+void check_distinct(const std::vector<std::string>& inputs, const std::vector<std::string>& outputs) {
+  const auto identity = [](const std::string& path) {
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
+  };
+  std::set<std::filesystem::path> taken;
+  for (const std::string& input : inputs) taken.insert(identity(input));
+  for (const std::string& output : outputs) {
+    if (output.empty() || output.starts_with("/dev/") || taken.insert(identity(output)).second) continue;
+    throw InputError("{}: writing it would replace an input or another output", output);
   }
 }
 

@@ -37,8 +37,17 @@ Machine choose_machine(const MachineArguments& arguments);
 ModelSource open_model(const EngineArguments& arguments);
 EngineSettings choose_settings(const EngineArguments& arguments, const ModelConfig& config);
 
+// Tells standard error, and returns the status that the error calls for.
+Exit report_error(const std::exception& error);
+
+// With `bisect`, any outcome but a verdict becomes 125, which makes git bisect skip the commit.
+int for_bisect(bool bisect, FunctionRef<int()> command);
+
 // To standard output. A failed write is an error, or a full disk would pass for an empty result.
 void print_result(std::string_view text);
+
+// Refuses an output that would replace an input or another output. Empty paths are passed over.
+void check_distinct(const std::vector<std::string>& inputs, const std::vector<std::string>& outputs);
 
 // A file that the user may have asked for. It is checked at once, so that long work does not end in a lost
 // result.

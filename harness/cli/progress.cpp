@@ -21,12 +21,10 @@ void Progress::show(std::string_view what, size_t done, size_t total) {
   const std::string line =
       fmt::format("{:.56}{}", printable(what), total == 0 ? "" : fmt::format(": {}/{}", done, total));
   fmt::print(stderr, "{}{}{}", terminal_ ? "\r\x1b[K" : "", line, terminal_ ? "" : "\n");
-  visible_ = terminal_;
 }
 
-void Progress::clear() {
-  if (visible_) std::fputs("\r\x1b[K", stderr);
-  visible_ = false;
+void Progress::clear() const {
+  if (terminal_) std::fputs("\r\x1b[K", stderr);
 }
 
 }  // namespace cobatch

@@ -10,15 +10,14 @@ namespace cobatch {
 class Progress {
  public:
   Progress();
-  ~Progress() { clear(); }
 
   // A `total` of 0 is work that cannot be counted.
   void show(std::string_view what, size_t done, size_t total);
-  void clear();
+  void clear() const;  // also what a child process showed
 
  private:
   bool terminal_;
-  bool visible_ = false;
+
   std::chrono::steady_clock::time_point next_;
 };
 

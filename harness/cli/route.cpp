@@ -128,6 +128,7 @@ Json routing_json(const Routing& routing, const LoadFigures& load, const Contest
 
 Exit route_command(const RouteArguments& arguments) {
   const Output json(arguments.json);
+  check_distinct({arguments.file}, {arguments.json});
   const DumpedLogits dump = read_logits(arguments.file, arguments.tensor);
   const RoutingRule rule = make_rule(read_routing_options(arguments.options), dump.experts(), nullptr);
   const std::vector<TokenPlace> places = place_tokens(dump, arguments);

@@ -30,11 +30,17 @@ void fields(Finding& value, auto&& visit) {
   COBATCH_FIELD(answer);
   COBATCH_FIELD(notes);
   COBATCH_FIELD(replay);
+  COBATCH_FIELD(spread);
+  COBATCH_FIELD(spread_step);
+  COBATCH_FIELD(prompt_length);
+  COBATCH_FIELD(demand);
+  COBATCH_FIELD(slots);
 }
 
 void fields(AxisRow& value, auto&& visit) {
   COBATCH_FIELD(name);
   COBATCH_FIELD(values);
+  COBATCH_FIELD(verdict);
 }
 
 void fields(CaseRow& value, auto&& visit) {
@@ -78,7 +84,13 @@ void fields(SweepRow& value, auto&& visit) {
   COBATCH_FIELD(factor);
 }
 
+void fields(OpDigest& value, auto&& visit) {
+  fields(value.point, visit);
+  COBATCH_FIELD(digits);
+}
+
 void fields(Result& value, auto&& visit) {
+  COBATCH_FIELD(index);
   COBATCH_FIELD(scenario);
   COBATCH_FIELD(title);
   COBATCH_FIELD(line);
@@ -92,10 +104,15 @@ void fields(Result& value, auto&& visit) {
   COBATCH_FIELD(depth);
   COBATCH_FIELD(expected);
   COBATCH_FIELD(passed);
+  COBATCH_FIELD(error);
   COBATCH_FIELD(failures);
   COBATCH_FIELD(remarks);
   COBATCH_FIELD(hash);
   COBATCH_FIELD(answer_hash);
+  COBATCH_FIELD(scenario_hash);
+  COBATCH_FIELD(model_hash);
+  COBATCH_FIELD(portable);
+  COBATCH_FIELD(recorded);
   COBATCH_FIELD(cases_run);
   COBATCH_FIELD(cases_differing);
   COBATCH_FIELD(cases_skipped);
@@ -106,8 +123,14 @@ void fields(Result& value, auto&& visit) {
   COBATCH_FIELD(rates);
   COBATCH_FIELD(sweep);
   COBATCH_FIELD(findings);
+  COBATCH_FIELD(ops);
   COBATCH_FIELD(axes);
   COBATCH_FIELD(cases);
+}
+
+void fields(Shard& value, auto&& visit) {
+  COBATCH_FIELD(index);
+  COBATCH_FIELD(count);
 }
 
 void fields(Record& value, auto&& visit) {
@@ -115,6 +138,10 @@ void fields(Record& value, auto&& visit) {
   COBATCH_FIELD(numerics);
   COBATCH_FIELD(version);
   COBATCH_FIELD(isa);
+  COBATCH_FIELD(suite);
+  COBATCH_FIELD(shard);
+  COBATCH_FIELD(partial);
+  COBATCH_FIELD(gaps);
   COBATCH_FIELD(results);
 }
 

@@ -5,9 +5,6 @@
 namespace cobatch {
 namespace {
 
-// A file name need not be UTF-8, but JSON must be.
-std::string compact(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
-
 bool is_flat(const Json& json) {
   return json.is_primitive() || std::all_of(json.begin(), json.end(), [&](const Json& item) {
            return item.is_primitive() || (json.is_object() && item.is_array() && is_flat(item));
@@ -16,14 +13,14 @@ bool is_flat(const Json& json) {
 
 void print(const Json& json, size_t depth, std::string& out) {
   if (is_flat(json) && (depth > 0 || json.empty())) {
-    out += compact(json);
+    out += compact_json(json);
     return;
   }
   out += json.is_object() ? '{' : '[';
   for (auto item = json.begin(); item != json.end(); ++item) {
     out += item == json.begin() ? "\n" : ",\n";
     out.append(2 * depth + 2, ' ');
-    if (json.is_object()) out += compact(item.key()) + ": ";
+    if (json.is_object()) out += compact_json(item.key()) + ": ";
     print(*item, depth + 1, out);
   }
   out += '\n';
@@ -32,6 +29,10 @@ void print(const Json& json, size_t depth, std::string& out) {
 }
 
 }  // namespace
+
+std::string compact_json(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
 std::string print_json(const Json& json) {
   std::string out;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +14,7 @@
 namespace cobatch {
 
 constexpr int kRecordFormat = 1;
+constexpr size_t kMaxShards = 100'000;
 
 // A place in the forward pass.
 struct Point {
@@ -40,11 +42,22 @@ struct Finding {
   std::vector<Token> answer;
   std::vector<Note> notes;
   std::string replay;
+
+  // Where the difference spreads: a row for each layer, then one for the logits, and a character for each
+  // `spread_step` tokens: '.' equal, '#' different, ' ' nothing to compare.
+  std::vector<std::string> spread;
+  size_t spread_step = 1;
+  size_t prompt_length = 0;
+
+  // For capacity: the bids for each expert in the contested pool, and its slots.
+  std::vector<size_t> demand;
+  size_t slots = 0;
 };
 
 struct AxisRow {
   std::string name;
   std::vector<std::string> values;
+  Verdict verdict = Verdict::kInconclusive;  // of changing this axis alone
 };
 
 struct CaseRow {
@@ -92,8 +105,16 @@ struct SweepRow {
   std::optional<double> factor;
 };
 
+// Four hex digits each for the prompts, the first generated tokens and the later ones. They only locate a
+// change; the full hash detects it.
+struct OpDigest {
+  Point point;
+  std::string digits;
+};
+
 // One engine on one scenario.
 struct Result {
+  size_t index = 0;  // in the whole suite, across shards
   std::string scenario;
   std::string title;
   size_t line = 0;
@@ -106,11 +127,17 @@ struct Result {
   Depth depth = Depth::kNone;
   std::vector<Verdict> expected;
   bool passed = false;
+  std::optional<std::string> error;   // why it could not run
   std::vector<std::string> failures;  // why it did not pass
   std::vector<std::string> remarks;   // why it is inconclusive, what was skipped, what else to know
 
   std::string hash;
   std::string answer_hash;
+  std::string scenario_hash;  // of what the file says of the probes and this engine
+  std::string model_hash;
+  bool portable = true;   // whether the numerics contract holds these bits on every machine
+  bool recorded = false;  // whether the bits were checked against recorded ones
+  std::vector<OpDigest> ops;
   size_t cases_run = 0;
   size_t cases_differing = 0;
   size_t cases_skipped = 0;
@@ -125,14 +152,36 @@ struct Result {
   std::vector<CaseRow> cases;
 };
 
+struct Shard {
+  size_t index = 1;  // from 1
+  size_t count = 1;
+};
+
 struct Record {
   int format = kRecordFormat;
   int numerics = kNumericsVersion;
   std::string version = COBATCH_VERSION;
   std::string isa;
+  std::string suite;  // a hash of the selected rows, which all shards share
+  Shard shard;
+  bool partial = false;
+  std::vector<std::string> gaps;  // what a partial record lacks
   std::vector<Result> results;
+
+  void mark_partial(std::string gap) {
+    partial = true;
+    gaps.push_back(std::move(gap));
+  }
 };
 
 std::string to_json(const Record& record);
+Record read_record(const std::filesystem::path& path);
+
+// One line of JSON, to pass a result between processes.
+std::string to_line(const Result& result);
+Result result_from_line(std::string_view line);
+
+// Joins shards and separate runs. A missing shard makes the record partial.
+Record merge(std::vector<Record> records);
 
 }  // namespace cobatch

@@ -1,6 +1,6 @@
 #include "harness/report/columns.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -16,15 +16,15 @@ Table verdict_table(std::span<const Result> results) {
                {"hash"},
                {""}}};
   for (const Result& result : results) {
-    table.push_back({{result.engine},
-                     {std::string(name_of(result.verdict)), false,
-                      result.verdict == Verdict::kInvariant ? Ink::kGreen : Ink::kYellow},
-                     {causes_text(result)},
-                     {fmt::format("{}/{}", result.cases_differing, result.cases_run), true},
-                     {std::to_string(result.distinct_answers), true},
-                     {result.load ? percent(result.load->drop_rate) : "-", true},
-                     {result.hash.substr(0, 8)},
-                     {result.passed ? "ok" : "FAIL", false, result.passed ? Ink::kGreen : Ink::kRed}});
+    table.push_back(
+        {{result.engine},
+         {verdict_text(result), false, result.verdict == Verdict::kInvariant ? Ink::kGreen : Ink::kYellow},
+         {causes_text(result)},
+         {fmt::format("{}/{}", result.cases_differing, result.cases_run), true},
+         {std::to_string(result.distinct_answers), true},
+         {result.load ? percent(result.load->drop_rate) : "-", true},
+         {result.hash.substr(0, 8)},
+         {result.passed ? "ok" : "FAIL", false, result.passed ? Ink::kGreen : Ink::kRed}});
   }
   return table;
 }
@@ -64,11 +64,19 @@ Table dropless_table(std::span<const Result> results) {
 }
 
 bool merits_details(const Result& result, std::span<const Result> results) {
-  if (result.failures.empty() && result.remarks.empty() && result.findings.empty()) return false;
+  if (result.passed && result.remarks.empty() && result.findings.empty()) return false;
   if (!result.passed || !result.sweep) return true;
   return &result == &*std::ranges::find_if(results, [&](const Result& other) {
     return other.line == result.line && other.verdict == result.verdict;
   });
+}
+
+std::string failure_text(const Result& result) {
+  return result.error.value_or(fmt::format("{}", fmt::join(result.failures, "; ")));
+}
+
+std::string verdict_text(const Result& result) {
+  return result.error ? "could not run" : std::string(name_of(result.verdict));
 }
 
 std::string causes_text(const Result& result) {
@@ -104,9 +112,23 @@ std::string case_heading(const Finding& finding) {
                                   : fmt::format("case {}: {}", finding.case_number, finding.case_label);
 }
 
+std::vector<Note> details(const Result& result) {
+  std::vector<Note> notes;
+  if (result.error) notes.push_back({"FAIL", *result.error});
+  for (const std::string& failure : result.failures) notes.push_back({"FAIL", failure});
+  for (const std::string& remark : result.remarks) notes.push_back({"note", remark});
+  for (const Finding& finding : result.findings) {
+    notes.push_back({"in", case_heading(finding)});
+    notes.insert(notes.end(), finding.notes.begin(), finding.notes.end());
+    notes.push_back({"replay", finding.replay});
+  }
+  return notes;
+}
+
 std::string summary(const Record& record) {
   const auto passed = std::ranges::count(record.results, true, &Result::passed);
-  return fmt::format("{} passed, {} failed", passed, std::ssize(record.results) - passed);
+  return fmt::format("{} passed, {} failed{}", passed, std::ssize(record.results) - passed,
+                     record.partial ? fmt::format("; PARTIAL: {}", fmt::join(record.gaps, "; ")) : "");
 }
 
 }  // namespace cobatch

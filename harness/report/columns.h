@@ -21,6 +21,11 @@ Table dropless_table(std::span<const Result> results);
 // Whether a report should explain this result. Of a sweep's rows that passed, one is enough.
 bool merits_details(const Result& result, std::span<const Result> results);
 
+// What there is to say of one result beyond its row.
+std::vector<Note> details(const Result& result);
+
+std::string failure_text(const Result& result);
+std::string verdict_text(const Result& result);
 std::string causes_text(const Result& result);
 
 // The results, cut where the scenario changes.

@@ -4,8 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
+#include <numeric>
 #include <sstream>
+
+#include "engine/base/text.h"
 
 namespace cobatch {
 namespace {
@@ -16,9 +18,14 @@ size_t display_width(std::string_view text) {
   return room == 0 ? 0 : room - (fmt::formatted_size("{:{}}", text, room) - text.size());
 }
 
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
+std::vector<size_t> column_widths(const Table& rows) {
+  std::vector<size_t> widths;
+  for (const std::vector<Cell>& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::max(widths[i], display_width(printable(row[i].text)));
+  }
+  return widths;
 }
 
 }  // namespace
@@ -60,13 +67,13 @@ std::string hanging(std::string_view lead, std::string_view text) {
   return out + '\n';
 }
 
+size_t table_width(const Table& rows) {
+  const std::vector<size_t> widths = column_widths(rows);
+  return std::reduce(widths.begin(), widths.end(), 2 * widths.size()) - 2;
+}
+
 std::string render_table(const Table& rows, const Console& console) {
-  std::vector<size_t> widths;
-  for (const std::vector<Cell>& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i < row.size(); ++i)
-      widths[i] = std::max(widths[i], display_width(printable(row[i].text)));
-  }
+  const std::vector<size_t> widths = column_widths(rows);
   std::string out;
   for (const std::vector<Cell>& row : rows) {
     std::string line;

@@ -35,6 +35,7 @@ struct Cell {
 };
 using Table = std::vector<std::vector<Cell>>;  // the first row holds the headings
 
+size_t table_width(const Table& rows);
 std::string render_table(const Table& rows, const Console& console);
 
 }  // namespace cobatch

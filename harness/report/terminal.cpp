@@ -2,10 +2,28 @@
 
 #include <fmt/core.h>
 
+#include <sstream>
+
 #include "harness/report/columns.h"
 
 namespace cobatch {
 namespace {
+
+// Where the table is too wide, names get lines of their own.
+std::string fit_verdict_table(std::span<const Result> results, const Console& console) {
+  Table table = verdict_table(results);
+  if (table_width(table) <= Console::kWidth) return render_table(table, console);
+  for (std::vector<Cell>& row : table) row[0].text.clear();
+  std::istringstream lines(render_table(table, console));
+  std::string line;
+  std::getline(lines, line);
+  std::string out = line + '\n';
+  for (const Result& result : results) {
+    std::getline(lines, line);
+    out += hanging("", result.engine) + line + '\n';
+  }
+  return out;
+}
 
 std::string topic(std::string_view name) { return fmt::format("  {:<9} ", printable(name)); }
 
@@ -13,23 +31,21 @@ std::string topic(std::string_view name) { return fmt::format("  {:<9} ", printa
 
 std::string render_details(const Result& result, const Console& console) {
   std::string out;
-  for (const std::string& failure : result.failures)
-    out += console.paint(hanging(topic("FAIL"), failure), Ink::kRed);
-  for (const std::string& remark : result.remarks) out += hanging(topic("note"), remark);
-  for (const Finding& finding : result.findings) {
-    if (&finding != &result.findings.front()) out += '\n';
-    out += hanging(topic("in"), case_heading(finding));
-    for (const Note& note : finding.notes) out += hanging(topic(note.topic), note.text);
-    out += topic("replay") + printable(finding.replay) + '\n';  // on one line, to be copied
+  for (const Note& note : details(result)) {
+    if (note.topic == "in" && !out.empty()) out += '\n';
+    const bool whole = note.topic == "replay";  // to be copied
+    out += console.paint(
+        whole ? topic(note.topic) + printable(note.text) + '\n' : hanging(topic(note.topic), note.text),
+        note.topic == "FAIL" ? Ink::kRed : Ink::kPlain);
   }
   return out;
 }
 
 std::string render_terminal(std::span<const Result> results, const Console& console) {
   const Result& first = results.front();
-  std::string out = fmt::format("{}\n{}\n\n{}", console.paint(printable(first.title), Ink::kBold),
-                                console.paint(printable(first.scenario), Ink::kDim),
-                                render_table(verdict_table(results), console));
+  std::string out =
+      fmt::format("{}\n{}\n\n{}", console.paint(printable(first.title), Ink::kBold),
+                  console.paint(printable(first.scenario), Ink::kDim), fit_verdict_table(results, console));
   for (const Table& table : {sweep_table(results), dropless_table(results)}) {
     if (!table.empty()) out += '\n' + render_table(table, console);
   }

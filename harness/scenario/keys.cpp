@@ -73,6 +73,18 @@ Type batch_type() {
   });
 }
 
+Type expectation_type() {
+  const Type either_way = Type::choice(std::span<const std::string_view>(enum_names(Verdict{})).first(2));
+  std::vector<Key> keys{
+      {"verdict", Type::list(Type::choice<Verdict>()), "Of the whole row. Default: invariant or dependent."}};
+  for (const Depth depth : {Depth::kTokens, Depth::kLogits, Depth::kTensors}) {
+    keys.push_back({name_of(depth), either_way, "Whether any difference reaches this deep."});
+  }
+  for (const Key& axis : vary_type().keys)
+    keys.push_back({axis.name, either_way, "Whether changing this axis alone changes a bit."});
+  return Type::either(Type::list(Type::choice<Verdict>()), Type::table(keys));
+}
+
 // A list of policies or factors gives a row for each.
 Type swept_capacity_type() {
   Type table = capacity_type();
@@ -96,7 +108,8 @@ Type engine_type() {
        "Pad each step to a multiple of this many rows, to a power of two, or each request to the longest."},
       {"kernels", Type::choice<KernelMode>(), "Default \"invariant\"."},
       {"step_tokens", length(), "The most tokens in one step; longer prompts are cut. Default 2048."},
-      {"expect", Type::list(Type::choice<Verdict>()), "The verdicts that pass. Default \"invariant\"."},
+      {"expect", expectation_type(),
+       "The verdicts that pass, or a table by depth and axis. Default \"invariant\"."},
       {"cause", Type::list(Type::choice<Cause>()), "Fail if the engine is dependent for any other reason."},
   });
 }
@@ -136,6 +149,10 @@ Type capacity_type() {
 const Type& scenario_type() {
   static const Type type = Type::table({
       {"title", Type::text(), "For reports. Default: the file's name."},
+      {"tags", Type::list(Type::text()), "For --tag."},
+      {"require", Type::list(Type::text()),
+       "Axes, or values of one such as \"avx512\", that fail the row if they are skipped."},
+      {"timeout", Type::positive(1e7), "Seconds after which the scenario is stopped."},
       {"seed", seed(), "Of random prompts and neighbours. Default 0."},
       {"repeats", Type::integer(2, 100'000), "Runs of each probe alone, which must agree. Default 2."},
       {"model", model_type(), "The model under test."},

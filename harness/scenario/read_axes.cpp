@@ -86,6 +86,23 @@ void check_sizes(const Value& vary, const Scenario& scenario) {
 
 }  // namespace
 
+void read_requirements(const Value& root, Scenario& scenario) {
+  const auto need_axis = [&](AxisKind kind, const Value& place) {
+    if (std::ranges::count(scenario.axes, kind, &Axis::kind) == 0)
+      place.fail(fmt::format("[vary] has no '{}'", name_of(kind)));
+  };
+  for (const Value& name : root.list("require")) {
+    need_axis(name.blaming([&] { return axis_of_requirement(name.text); }), name);
+    scenario.required.push_back(name.text);
+  }
+  for (const Value& engine : root.list("engine")) {
+    for (const Value& entry : engine.list("expect")) {
+      if (const auto axis = find_name(entry.key, enum_names(AxisKind{})))
+        need_axis(static_cast<AxisKind>(*axis), entry);
+    }
+  }
+}
+
 void read_axes(const Value& root, Scenario& scenario) {
   const Value* vary = root.find("vary");
   if (vary == nullptr && !scenario.batches.empty()) return;

@@ -96,8 +96,22 @@ PaddingRule read_padding(const Value& engine) {
 
 Expectation read_expectation(const Value& engine) {
   Expectation expect;
-  if (engine.find("expect") != nullptr) expect.verdicts.clear();
-  for (const Value& verdict : engine.list("expect")) expect.verdicts.push_back(verdict.as<Verdict>());
+  const Value* verdicts = engine.find("expect");
+  if (verdicts != nullptr && verdicts->kind == Value::Kind::kTable) {
+    if (verdicts->items.empty()) verdicts->fail("'expect' is empty, so it would check nothing");
+    for (const Value& entry : verdicts->items) {
+      if (const auto axis = find_name(entry.key, enum_names(AxisKind{})))
+        expect.axes.emplace_back(static_cast<AxisKind>(*axis), entry.as<Verdict>());
+      if (const auto depth = find_name(entry.key, enum_names(Depth{})))
+        expect.depths.emplace_back(static_cast<Depth>(*depth), entry.as<Verdict>());
+    }
+    expect.verdicts.push_back(Verdict::kDependent);
+    verdicts = verdicts->find("verdict");
+  }
+  if (verdicts != nullptr) {
+    expect.verdicts.clear();
+    for (const Value& verdict : verdicts->items) expect.verdicts.push_back(verdict.as<Verdict>());
+  }
   for (const Value& cause : engine.list("cause")) {
     if (std::ranges::count(expect.verdicts, Verdict::kDependent) == 0)
       cause.fail("'cause' needs expect = \"dependent\"");
@@ -120,6 +134,7 @@ std::vector<EngineSpec> read_rows(const Value& table, EngineSpec engine) {
   for (const Value& capacity : variants) {
     EngineSpec& row = rows.emplace_back(engine);
     row.settings.routing = read_routing(table, capacity, *engine.model);
+    row.inputs += table.canonical({"name", "model", "capacity", "expect", "cause"}) + capacity.canonical();
     if (variants.size() == 1) continue;
     row.sweep = {engine.name, "", {}};
     capacity.read("policy", row.sweep->policy);
@@ -175,6 +190,8 @@ void read_engines(const Value& root, Scenario& scenario) {
     tables.emplace_back().file = root.file;
     tables.back().line = common != nullptr ? common->line : 1;
   }
+  const std::string probes = fmt::format(
+      "{} {}", scenario.seed, root.find("probe") != nullptr ? root.find("probe")->canonical({"name"}) : "");
   UniqueNames names;
   scenario.vocab = SIZE_MAX;
   for (const Value& table : tables) {
@@ -184,6 +201,7 @@ void read_engines(const Value& root, Scenario& scenario) {
     EngineSpec engine;
     engine.name = tables.size() == 1 ? "default" : fmt::format("engine {}", &table - tables.data() + 1);
     engine.model = opener.open(*model);
+    engine.inputs = probes;
     scenario.vocab = std::min(scenario.vocab, engine.model->config.vocab);
     for (EngineSpec& row : read_rows(table, engine)) {
       names.add(row.name, table);

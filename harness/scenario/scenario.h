@@ -72,6 +72,8 @@ struct EngineSettings {
 struct Expectation {
   std::vector<Verdict> verdicts{Verdict::kInvariant};  // any of them passes
   std::vector<Cause> causes;                           // those allowed; empty allows any
+  std::vector<std::pair<AxisKind, Verdict>> axes;
+  std::vector<std::pair<Depth, Verdict>> depths;
 };
 
 // Where a row stands among those that one [[engine]] gives by listing policies or factors.
@@ -89,11 +91,15 @@ struct EngineSpec {
   EngineSettings settings;
   Expectation expect;
   std::optional<SweepPoint> sweep;
+  std::string inputs;  // all that the file says which can change this row's hash, in canonical form
 };
 
 struct Scenario {
   std::string path;
   std::string title;
+  std::vector<std::string> tags;
+  std::vector<std::string> required;  // axes, or values of one, that may not be skipped
+  std::optional<double> timeout;      // seconds
   uint64_t seed = 0;
   size_t repeats = 2;
   size_t vocab = 0;            // the smallest among the engines' models
@@ -102,6 +108,9 @@ struct Scenario {
   std::vector<NamedBatch> batches;
   std::vector<EngineSpec> engines;
 };
+
+// The axis that a name in `required` stands for or is a value of. Any other name is an InputError.
+AxisKind axis_of_requirement(std::string_view name);
 
 // Reads and checks a whole scenario, its models' headers included. Nothing is run or loaded.
 Scenario read_scenario(const std::filesystem::path& path);

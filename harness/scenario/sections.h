@@ -14,6 +14,7 @@ namespace cobatch {
 void read_engines(const Value& root, Scenario& scenario);
 void read_requests(const Value& root, Scenario& scenario);
 void read_axes(const Value& root, Scenario& scenario);
+void read_requirements(const Value& root, Scenario& scenario);
 
 // From a policy's name, or a table of capacity_type().
 RoutingOptions read_routing_options(const Value& capacity);

@@ -15,6 +15,19 @@ const std::vector<Value>& Value::list(std::string_view name) const {
   return value == nullptr ? kNone : value->items;
 }
 
+std::string Value::canonical(std::initializer_list<std::string_view> skipped) const {
+  if (kind == Kind::kText) return fmt::format("{}:{}", text.size(), text);
+  if (kind == Kind::kNumber) return fmt::format("{}", number);
+  if (kind == Kind::kInteger || kind == Kind::kFlag) return std::to_string(integer);
+  std::string joined = "(";
+  for (const Value& item : items) {  // a table's keys are in order of name
+    if (kind == Kind::kList) joined += item.canonical(skipped) + ",";
+    if (kind == Kind::kTable && std::ranges::count(skipped, item.key) == 0)
+      joined += item.key + "=" + item.canonical() + ",";
+  }
+  return joined + ")";
+}
+
 void Value::fail(std::string_view cause) const {
   if (!file) throw PlacedError("{}", cause);
   throw PlacedError("{}:{}: {}", *file, std::max<size_t>(line, 1), cause);

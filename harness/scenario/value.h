@@ -56,6 +56,9 @@ struct Value {
     if (const Value* value = find(name)) target = value->as<T>();
   }
 
+  // The same text for the same content, however it was typed. It leaves out the keys in `skipped`.
+  std::string canonical(std::initializer_list<std::string_view> skipped = {}) const;
+
   [[noreturn]] void fail(std::string_view cause) const;
 
   // Runs `action`, and puts this value's place before the message of an InputError from it.

@@ -56,9 +56,12 @@ class Inspector final : public Recorder {
   void note_claims(const RoutingInput& input, const Routing& routing, size_t own_row) {
     found_.pool = routing.pools[own_row];
     std::vector<Claim> by_expert(routing.experts);
+    found_.demand.assign(routing.experts, 0);
     for (size_t row = 0; row < routing.tokens(); ++row) {
       const TokenPlace& place = input.places[row];
       for (const Bid& bid : routing.bids_of(row)) {
+        if (bid.state != Bid::State::kUnused && routing.pools[row].id == found_.pool.id)
+          ++found_.demand[bid.expert];
         if (!bid.granted()) continue;
         ++by_expert[bid.expert].rows;
         if (row == own_row || routing.pools[row].id != found_.pool.id) continue;
@@ -83,8 +86,10 @@ class Inspector final : public Recorder {
 Inspection inspect(const EngineTarget& target, std::span<const Member> members, const Conditions& conditions,
                    size_t member, Location focus) {
   Inspector inspector(target, members, member, focus);
-  target.run(members, conditions, inspector);
-  return inspector.take();
+  Run run = target.run(members, conditions, inspector);
+  Inspection found = inspector.take();
+  found.trace = std::move(*std::ranges::find(run.traces, member, &Trace::member));
+  return found;
 }
 
 }  // namespace cobatch

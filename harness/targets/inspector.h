@@ -30,6 +30,7 @@ struct Inspection {
   size_t sampled_rows = 0;
   SlotPool pool;
   std::vector<Claim> claims;
+  std::vector<size_t> demand;  // bids for each expert in that pool
 
   struct Choice {
     std::vector<uint32_t> experts;  // ascending
@@ -37,6 +38,7 @@ struct Inspection {
   };
   std::map<std::pair<size_t, size_t>, Choice> choices;  // by position and layer
   std::vector<Sample> samples;
+  Trace trace;
 };
 
 Inspection inspect(const EngineTarget& target, std::span<const Member> members, const Conditions& conditions,

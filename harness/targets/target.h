@@ -39,6 +39,9 @@ class Target {
   // Why these conditions cannot be met here, if they cannot.
   virtual std::optional<std::string> obstacle(const Conditions& conditions) const = 0;
 
+  // Whether the numerics contract holds its bits on every machine.
+  virtual bool portable() const = 0;
+
   // Whether these conditions depart from those of the baseline.
   virtual bool departs(const Conditions& conditions) const = 0;
 

@@ -30,4 +30,30 @@ Digest digest(std::span<const Trace> traces, std::span<const Point> points) {
   return {everything.digest(), answer.digest()};
 }
 
+std::vector<OpDigest> digest_ops(std::span<const Trace> traces, std::span<const Point> points) {
+  std::array<std::vector<const Visit*>, 3> stages;
+  for (const Trace& trace : traces) {
+    for (const Visit* visit : visits_by_position(trace)) {
+      if (visit == nullptr) continue;
+      stages[visit->position < trace.prompt_length    ? 0
+             : visit->position == trace.prompt_length ? 1
+                                                      : 2]
+          .push_back(visit);
+    }
+  }
+  std::vector<OpDigest> digests;
+  Hasher hasher;
+  for (size_t point = 0; point < points.size(); ++point) {
+    digests.push_back({points[point], ""});
+    for (const std::vector<const Visit*>& visits : stages) {
+      hasher.reset();
+      for (const Visit* visit : visits) {
+        if (point < visit->hashes.size()) hasher.add(visit->hashes[point]);
+      }
+      digests.back().digits += hasher.digest().hex().substr(0, 4);
+    }
+  }
+  return digests;
+}
+
 }  // namespace cobatch

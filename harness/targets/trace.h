@@ -44,4 +44,6 @@ struct Digest {
 
 Digest digest(std::span<const Trace> traces, std::span<const Point> points);
 
+std::vector<OpDigest> digest_ops(std::span<const Trace> traces, std::span<const Point> points);
+
 }  // namespace cobatch

@@ -61,3 +61,18 @@ class CliTest(unittest.TestCase):
         done = self.cobatch(*arguments, status=status)
         self.assertIn(message, done.stderr)
         self.assertEqual(done.stdout, "")
+
+
+NASTY = "=cmd|'x'!A1 <script>document.title='x'</script> ]]> `a` [b](c) @d\\n::error::e \\u0007\\uFFFF"
+
+# Fails twice, and has something for every figure.
+SHOWCASE = f"""
+title = "{NASTY}"
+{SMALL}
+[[engine]]
+name = "{NASTY}"
+kernels = "adaptive"
+[[engine]]
+name = "limited"
+capacity = {{ policy = "megatron", factor = [0.5, 4] }}
+"""
