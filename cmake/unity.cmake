@@ -3,7 +3,7 @@
 function(cobatch_group_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
   foreach(source IN LISTS ARGN)
-    get_filename_component(folder ${source} DIRECTORY)
+    get_filename_component(folder ${source}/.. ABSOLUTE)
     get_filename_component(name ${folder} NAME)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${name})
   endforeach()

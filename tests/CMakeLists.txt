@@ -28,6 +28,7 @@ if(CMAKE_CROSSCOMPILING)
 endif()
 cobatch_tests(engine cobatch_engine)
 cobatch_tests(harness cobatch_harness)
+add_subdirectory(faults)
 
 # The real binary, as users run it. Shipped scenarios take too long without optimisation.
 find_package(Python3 REQUIRED COMPONENTS Interpreter)

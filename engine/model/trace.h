@@ -76,6 +76,24 @@ struct Sample {
   float margin = 0.0F;  // by how much the runner-up's logit would have to rise to win
 };
 
+// What can befall a request in a server. The engine reports the first six; the rest can be read off the
+// steps.
+enum class Event : uint8_t {
+  kCut,
+  kCacheHit,
+  kPreempted,
+  kCancelled,
+  kDraftAccepted,
+  kDraftRejected,
+  kJoined,
+  kPadded,
+  kScattered
+};
+constexpr auto enum_names(Event) {
+  return spellings("a cut prompt", "a cache hit", "a preemption", "a cancellation", "an accepted draft",
+                   "a rejected draft", "a prefill beside a decode", "a padded step", "scattered pages");
+}
+
 // Sees the engine's tensors, and can change none of them. Rows are those of the current step.
 class Observer {
  public:
@@ -84,6 +102,9 @@ class Observer {
   // Only watched requests reach on_output, on_cache_* and on_prompt_logits.
   virtual bool watches(size_t /*request*/) const { return false; }
   virtual bool wants_prompt_logits() const { return false; }
+
+  // `tokens` are those that the event concerns; for a cache hit, those that need not be computed.
+  virtual void on_event(size_t /*request*/, Event /*event*/, size_t /*tokens*/) {}
 
   virtual void on_step(const Step& /*step*/) {}
   virtual void on_output(TracePoint /*point*/, size_t /*row*/, std::span<const float> /*values*/) {}

@@ -4,38 +4,31 @@
 
 #include "engine/base/error.h"
 #include "engine/model/forward.h"
-#include "engine/runtime/kv_cache.h"
+#include "engine/runtime/paging.h"
 
 namespace cobatch {
 namespace {
-
-size_t pages_needed(std::span<const Request> requests, size_t page_size) {
-  size_t pages = 0;
-  for (const Request& request : requests) pages += ceil_div(request.positions(), page_size);
-  return pages;
-}
 
 class Server {
  public:
   Server(const Model& model, EngineParts& parts, std::span<const Request> requests, Observer& observer)
       : parts_(parts),
         observer_(observer),
-        cache_(model.config, parts.page_size, pages_needed(requests, parts.page_size),
-               parts.router->log_width(), *parts.ops),
+        paging_(model.config, parts, requests),
         forward_(model, *parts.ops, *parts.router, observer) {
-    parts.pages->reset(pages_needed(requests, parts.page_size));
-    for (const Request& request : requests) sequences_.push_back({&request, request.prompt, 0, {}});
+    for (const Request& request : requests) sequences_.push_back({&request, request.prompt});
   }
 
   std::vector<std::vector<Token>> run() {
     for (size_t index = 0; !std::ranges::all_of(sequences_, &Sequence::finished); ++index) {
+      for (size_t request = 0; request < sequences_.size(); ++request) prepare(request, index);
       const std::vector<Chunk> chunks = parts_.scheduler->plan(sequences_, index);
       if (chunks.empty()) {
         index = next_arrival(index) - 1;
         continue;
       }
       lay_out(index, chunks);
-      advance(forward_.run(step_, cache_.layers()));
+      advance(forward_.run(step_, paging_.layers()));
     }
     std::vector<std::vector<Token>> answers;
     answers.reserve(sequences_.size());
@@ -47,13 +40,36 @@ class Server {
   }
 
  private:
+  // Plays the request's script for this step.
+  void prepare(size_t request, size_t index) {
+    Sequence& sequence = sequences_[request];
+    const Script& script = sequence.request->script;
+    if (!sequence.active(index)) return;
+    sequence.cancelled = script.cancel && *script.cancel <= index;
+    if (sequence.cancelled || (sequence.computed > 0 && std::ranges::count(script.preempt, index) > 0)) {
+      observer_.on_event(request, sequence.cancelled ? Event::kCancelled : Event::kPreempted,
+                         sequence.computed);
+      paging_.release(sequence);
+    }
+    if (sequence.cancelled) return;
+    if (sequence.computed == 0 && paging_.resume(sequence) > 0)
+      observer_.on_event(request, Event::kCacheHit, sequence.computed);
+
+    const std::vector<Token>& guesses = sequence.request->guesses;
+    const size_t known = std::min(guesses.size(), sequence.request->max_tokens - 1);
+    const size_t wanted = script.teacher_forced ? known : sequence.decoding() ? script.draft : 0;
+    const auto ahead = std::span(guesses).first(known).subspan(std::min(known, sequence.generated()));
+    sequence.drafts.assign(ahead.begin(),
+                           ahead.begin() + static_cast<ptrdiff_t>(std::min(wanted, ahead.size())));
+  }
+
   size_t next_arrival(size_t index) const {
     size_t next = SIZE_MAX;
     for (const Sequence& sequence : sequences_) {
-      if (sequence.request->arrival > index) next = std::min(next, sequence.request->arrival);
+      if (sequence.active(index))
+        throw RunError("the scheduler planned nothing at step {}, with requests waiting", index);
+      if (!sequence.finished()) next = std::min(next, sequence.request->script.arrival);
     }
-    if (next == SIZE_MAX)
-      throw RunError("the scheduler planned nothing at step {}, with requests waiting", index);
     return next;
   }
 
@@ -66,17 +82,19 @@ class Server {
     const size_t longest = std::ranges::max(chunks, {}, &Chunk::rows).rows;
     for (const Chunk& chunk : chunks) {
       Sequence& sequence = sequences_[chunk.request];
-      while (sequence.pages.size() * parts_.page_size < sequence.computed + chunk.rows) {
-        sequence.pages.push_back(parts_.pages->take());
-      }
+      paging_.grow(sequence, sequence.computed + chunk.rows);
+      if (chunk.rows < sequence.pending()) observer_.on_event(chunk.request, Event::kCut, chunk.rows);
       const auto number = static_cast<uint32_t>(step_.segments.size());
       step_.segments.push_back({chunk.request, step_.rows(), chunk.rows, sequence.computed, sequence.pages});
       for (uint32_t offset = 0; offset < chunk.rows; ++offset) {
         const auto position = static_cast<uint32_t>(sequence.computed + offset);
-        step_.tokens.push_back(sequence.tokens[position]);
+        const size_t known = sequence.tokens.size();
+        if (position + 1 >= known) step_.sampled.push_back(step_.rows());
+        step_.tokens.push_back(position < known ? sequence.tokens[position]
+                                                : sequence.drafts[position - known]);
         step_.places.push_back({number, offset, position});
       }
-      if (chunk.rows == sequence.pending()) step_.sampled.push_back(step_.rows() - 1);
+
       if (parts_.padding.kind == PadTo::kLongest) pad(number, chunk.rows, longest);
     }
     pad(step_.segments.size(), 0, parts_.padding.bucket(step_.rows()) - step_.rows());
@@ -90,20 +108,37 @@ class Server {
   }
 
   void advance(ConstRows logits) {
-    for (const Segment& segment : step_.segments) sequences_[segment.request].computed += segment.rows;
+    size_t first = 0;  // into step_.sampled
+    for (const Segment& segment : step_.segments) {
+      size_t end = first;
+      while (end < logits.count && step_.sampled[end] < segment.first_row + segment.rows) ++end;
+      Sequence& sequence = sequences_[segment.request];
+      extend(segment.request, logits.rows(first, end - first), std::span(step_.sampled).subspan(first));
+      // Keys behind a rejected draft are left where they are, to be overwritten.
+      sequence.computed = std::min(segment.cached + segment.rows, sequence.tokens.size() - 1);
+      paging_.publish(sequence, segment.cached);
+      if (sequence.finished()) paging_.release(sequence);
+      first = end;
+    }
+  }
+
+  // Samples row after row, for as long as each sample confirms the draft that the next row was fed.
+  void extend(size_t request, ConstRows logits, std::span<const size_t> rows) {
+    Sequence& sequence = sequences_[request];
     for (size_t i = 0; i < logits.count; ++i) {
-      Sequence& sequence = sequences_[step_.request_of(step_.sampled[i])];
       const Sample sample = parts_.sampler->sample(logits[i], sequence);
-      observer_.on_sample(step_.sampled[i], sample);
+      observer_.on_sample(rows[i], sample);
       sequence.tokens.push_back(sample.token);
-      if (!sequence.finished()) continue;
-      for (const uint32_t page : sequence.pages) parts_.pages->release(page);
+      if (i + 1 == logits.count) break;
+      const bool accepted = sample.token == sequence.drafts[i];
+      observer_.on_event(request, accepted ? Event::kDraftAccepted : Event::kDraftRejected, 1);
+      if (!accepted) break;
     }
   }
 
   EngineParts& parts_;
   Observer& observer_;
-  KvCache cache_;
+  Paging paging_;
   Forward forward_;
   std::vector<Sequence> sequences_;
   Step step_;
@@ -118,7 +153,8 @@ void check_request(const Request& request, const ModelConfig& config) {
     throw InputError("{} prompt tokens and {} generated ones exceed the model's context of {}",
                      request.prompt.size(), request.max_tokens, config.max_positions);
   }
-  const Token largest = std::ranges::max(request.prompt);
+  const Token largest = std::max(std::ranges::max(request.prompt),
+                                 request.guesses.empty() ? 0 : std::ranges::max(request.guesses));
   if (largest >= config.vocab) {
     throw InputError("token id {} is outside the vocabulary, which ends at {}", largest, config.vocab - 1);
   }

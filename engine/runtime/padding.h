@@ -15,6 +15,7 @@ struct PaddingRule {
   PadTo kind = PadTo::kMultiple;
   size_t multiple = 1;
 
+  bool operator==(const PaddingRule&) const = default;
   size_t bucket(size_t rows) const {
     return kind == PadTo::kPowerOfTwo ? std::bit_ceil(rows) : round_up(rows, multiple);
   }

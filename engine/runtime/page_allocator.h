@@ -3,30 +3,33 @@
 #include <cstdint>
 #include <vector>
 
+#include "engine/base/names.h"
+
 namespace cobatch {
 
-// Hands out the numbers of cache pages. Derive from it for another order.
+// kFragmented hands pages out in a scrambled order. kPoisoned fills every free page with NaN.
+enum class CacheState : uint8_t { kFresh, kFragmented, kPoisoned };
+constexpr auto enum_names(CacheState) { return spellings("fresh", "fragmented", "poisoned"); }
+
+// Hands out the numbers of cache pages, and counts their holders. Derive from it for another order.
 class PageAllocator {
  public:
   virtual ~PageAllocator() = default;
 
   // Starts over with all of `pages` free.
-  virtual void reset(size_t pages) {
-    free_.resize(pages);
-    for (uint32_t& page : free_) page = static_cast<uint32_t>(--pages);
-  }
+  virtual void reset(size_t pages, bool scrambled);
 
-  // The page released last, else the lowest unused one. Its old content is still there.
-  virtual uint32_t take() {
-    const uint32_t page = free_.at(free_.size() - 1);
-    free_.pop_back();
-    return page;
-  }
+  // The page freed last, else an unused one. Its old content is still there.
+  virtual uint32_t take();
 
-  virtual void release(uint32_t page) { free_.push_back(page); }
+  void share(uint32_t page) { ++holders_.at(page); }
+
+  // Returns whether that was the last holder.
+  virtual bool release(uint32_t page);
 
  private:
   std::vector<uint32_t> free_;
+  std::vector<uint32_t> holders_;
 };
 
 }  // namespace cobatch

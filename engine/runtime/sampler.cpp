@@ -41,7 +41,7 @@ Sample Sampler::sample(std::span<const float> logits, const Sequence& sequence) 
     return podium.result();
   }
   // Each token gets noise of its own, so a small change of the logits rarely changes the sample.
-  const Random random = Random(sampling.seed).fork(sequence.tokens.size());
+  const Random random = Random(sampling.seed.value_or(0)).fork(sequence.tokens.size());
   keep_candidates(logits, sampling);
   for (const uint64_t candidate : candidates_) {
     const auto token = static_cast<Token>(candidate);

@@ -10,8 +10,7 @@ std::vector<Chunk> Scheduler::plan(std::span<const Sequence> sequences, size_t s
   for (const bool decodes : {true, false}) {
     for (size_t index = 0; index < sequences.size() && budget > 0; ++index) {
       const Sequence& sequence = sequences[index];
-      if (sequence.request->arrival > step || sequence.finished()) continue;
-      if ((sequence.computed >= sequence.request->prompt.size()) != decodes) continue;
+      if (!sequence.active(step) || sequence.decoding() != decodes) continue;
       chunks.push_back({index, std::min(budget, sequence.pending())});
       budget -= chunks.back().rows;
     }

@@ -37,15 +37,24 @@ void ScenarioCheck::load(const EngineSpec& engine) {
   source_ = engine.model;
 }
 
-Result ScenarioCheck::run(const EngineSpec& engine) {
+ScenarioCheck::Bench ScenarioCheck::prepare(const EngineSpec& engine) {
   load(engine);
-  const bool varies_threads = std::ranges::count(scenario_.axes, AxisKind::kThreads, &Axis::kind) > 0;
-  const bool small = !options_.threads && count_parameters(model_->config) < kSmallModelParameters;
-  Team jobs(varies_threads ? 1 : options_.jobs.value_or(small ? machine_.threads : 1));
+  const double parameters = count_parameters(model_->config);
+  const bool small = !options_.threads && parameters < kSmallModelParameters;
   Machine machine = machine_;
   if (small || options_.jobs > 1U) machine.threads = 1;
-  Subject subject(std::make_shared<EngineTarget>(model_, engine.settings, machine, options_.replacements),
-                  scenario_.probes);
+  return {std::make_shared<EngineTarget>(model_, engine.settings, machine, options_.replacements),
+          options_.jobs.value_or(small ? machine_.threads : 1), parameters};
+}
+
+Result ScenarioCheck::run(const EngineSpec& engine) {
+  const Bench bench = prepare(engine);
+  const bool varies_threads = std::ranges::count(scenario_.axes, AxisKind::kThreads, &Axis::kind) > 0 ||
+                              std::ranges::any_of(scenario_.batches, [](const NamedBatch& batch) {
+                                return batch.conditions.threads.has_value();
+                              });
+  Team jobs(varies_threads ? 1 : bench.jobs);
+  Subject subject(bench.target, scenario_.probes);
 
   Result result = blank_result(scenario_, engine);
   result.model_hash = model_hash_;

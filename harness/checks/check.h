@@ -29,6 +29,14 @@ class ScenarioCheck {
 
   Result run(const EngineSpec& engine);
 
+  // How this engine's cases are run: on which target, and how many at once.
+  struct Bench {
+    std::shared_ptr<const Target> target;
+    size_t jobs;
+    double parameters;
+  };
+  Bench prepare(const EngineSpec& engine);
+
  private:
   void load(const EngineSpec& engine);
   std::string replay_command(const EngineSpec& engine, size_t case_number) const;

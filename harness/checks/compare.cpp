@@ -28,11 +28,16 @@ std::optional<Difference> compare(const Trace& baseline, const Trace& trace, std
   }
 
   const size_t common = trace.prompt_length + parting_index(baseline.answer, trace.answer);
-  for (size_t position = 0; position < std::min(common, expected.size()); ++position) {
+  const bool cancelled = trace.events.has(Event::kCancelled);
+  const size_t due = !cancelled             ? expected.size()
+                     : trace.answer.empty() ? 0
+                                            : trace.prompt_length + trace.answer.size() - 1;
+  for (size_t position = trace.cached; position < std::min({common, due, expected.size()}); ++position) {
     if (expected[position] != nullptr && !met[position])
       note({position, 0}, Depth::kTensors);  // it was fed other tokens
   }
-  if (baseline.answer != trace.answer) note({common - 1, points.size() - 1}, Depth::kTokens);
+  if (cancelled ? common < trace.prompt_length + trace.answer.size() : baseline.answer != trace.answer)
+    note({common - 1, points.size() - 1}, Depth::kTokens);
   if (trace.non_finite) note(*trace.non_finite, Depth::kTensors);
   return found;
 }

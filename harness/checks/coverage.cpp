@@ -6,16 +6,61 @@
 
 namespace cobatch {
 
+namespace {
+
+// The event that this case's setting of an axis is there to bring about, if it failed to.
+std::optional<Event> missing_event(AxisKind kind, const Case& batch, const Trial& trial,
+                                   const Target& target) {
+  const Conditions& conditions = batch.conditions;
+  const auto scripted = [&](auto test) {
+    return std::ranges::any_of(batch.members,
+                               [&](const Member& member) { return test(member.request.script); });
+  };
+  const Events& seen = batch.by_hand() ? trial.events : trial.probe_events;
+  const auto need = [](bool wanted, Event event, const Events& events) {
+    return wanted && !events.has(event) ? std::optional(event) : std::nullopt;
+  };
+  switch (kind) {
+    case AxisKind::kCancel:
+      return need(scripted([](const Script& script) { return script.cancel.has_value(); }), Event::kCancelled,
+                  trial.events);
+    case AxisKind::kPreempt:
+      return need(scripted([](const Script& script) { return !script.preempt.empty(); }), Event::kPreempted,
+                  seen);
+    case AxisKind::kDraft:
+      return need(scripted([](const Script& script) { return script.draft > 0; }), Event::kDraftAccepted,
+                  seen);
+    case AxisKind::kTeacherForced:
+      return need(scripted([](const Script& script) { return script.teacher_forced; }), Event::kDraftAccepted,
+                  seen);
+    case AxisKind::kStepTokens:
+      return need(target.departs({.step_tokens = conditions.step_tokens}), Event::kCut, seen);
+    case AxisKind::kPrefixCache:
+      return need(conditions.prefix_cache, Event::kCacheHit, seen);
+    case AxisKind::kCache:
+      return need(conditions.cache == CacheState::kFragmented, Event::kScattered, seen);
+    case AxisKind::kPadTo:
+      return need(conditions.padding && conditions.padding->pads(), Event::kPadded, seen);
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
 Coverage::Coverage(const Scenario& scenario, const Target& target) : scenario_(scenario), target_(target) {
   for (const Axis& axis : scenario.axes) values_.emplace_back(axis.values.size());
 }
 
 void Coverage::add(const Case& batch, const Trial& trial) {
   const bool ran = !trial.skipped;
-  const bool has_company = batch.members.size() > 1;
-  varied_ = varied_ || (ran && (has_company || target_.departs(batch.conditions)));
+  const bool has_company = batch.batch_size > 1;
+  const bool scripted = std::ranges::any_of(batch.members, [](const Member& member) {
+    return member.request.script.needs_guesses() || !member.request.script.preempt.empty();
+  });
+  varied_ = varied_ || (ran && (has_company || scripted || target_.departs(batch.conditions)));
   shared_ = shared_ || trial.company > 1;
-  if (batch.by_hand() && has_company && trial.company == 1) unshared_batches_.push_back(batch.label);
+  if (batch.by_hand() && ran) add_written(batch, trial);
 
   for (size_t axis = 0; axis < batch.at.size(); ++axis) {
     if (batch.at[axis] < 0) continue;
@@ -25,11 +70,28 @@ void Coverage::add(const Case& batch, const Trial& trial) {
     if (!ran) continue;
     const size_t reached = kind == AxisKind::kThreads ? trial.threads : trial.company;
     size_t needed = has_company && (is_about_neighbours(kind) || kind == AxisKind::kProbe) ? 2 : 1;
-    if (kind == AxisKind::kBatchSize) needed = batch.members.size();
+    if (kind == AxisKind::kBatchSize) needed = batch.batch_size;
     if (kind == AxisKind::kThreads) needed = batch.conditions.threads.value();
     evidence.best = std::max(evidence.best, reached);
-    evidence.happened = evidence.happened || reached >= needed;
-    evidence.departed = evidence.departed || target_.departs({.threads = {}, .isa = batch.conditions.isa});
+    evidence.missing = missing_event(kind, batch, trial, target_);
+    evidence.happened = evidence.happened || (reached >= needed && !evidence.missing);
+    evidence.departed = evidence.departed || target_.departs({.isa = batch.conditions.isa});
+  }
+}
+
+void Coverage::add_written(const Case& batch, const Trial& trial) {
+  const auto add = [&](std::string_view what) {
+    written_gaps_.push_back(fmt::format("in '{}', {}", batch.label, what));
+  };
+  // Requests can also meet through the pages that one leaves to another.
+  const bool met_in_cache =
+      trial.probe_events.has(Event::kCacheHit) || batch.conditions.cache == CacheState::kPoisoned;
+  if (batch.batch_size > 1 && trial.company == 1 && !met_in_cache)
+    add("a probe shared no step with another request");
+  if (batch.conditions.threads > trial.threads) add("fewer threads ran than were asked for");
+  for (size_t kind = 0; kind < enum_names(AxisKind{}).size(); ++kind) {
+    if (const auto event = missing_event(static_cast<AxisKind>(kind), batch, trial, target_))
+      add(fmt::format("{} never happened", name_of(*event)));
   }
 }
 
@@ -40,7 +102,9 @@ void Coverage::add_gaps(size_t index, std::vector<std::string>& gaps) const {
     const Evidence& evidence = values[value];
     if (!evidence.tried || evidence.happened) continue;
     const std::string what = fmt::format("{} {} never happened", name_of(axis.kind), axis.values[value].text);
-    if (axis.kind == AxisKind::kThreads) {
+    if (evidence.missing) {
+      gaps.push_back(fmt::format("{}: no case had {}", what, name_of(*evidence.missing)));
+    } else if (axis.kind == AxisKind::kThreads) {
       gaps.push_back(
           fmt::format("{}: the most on one op was {}; is OMP_THREAD_LIMIT set?", what, evidence.best));
     } else if (evidence.best > 1) {
@@ -66,9 +130,7 @@ bool Coverage::covers(size_t axis) const {
 std::vector<std::string> Coverage::gaps() const {
   std::vector<std::string> gaps;
   for (size_t axis = 0; axis < values_.size(); ++axis) add_gaps(axis, gaps);
-  for (const std::string& name : unshared_batches_) {
-    gaps.push_back(fmt::format("in '{}', a probe shared no step with another request", name));
-  }
+  gaps.insert(gaps.end(), written_gaps_.begin(), written_gaps_.end());
   if (!varied_ && gaps.empty()) gaps.emplace_back("nothing varied: every case was the probe alone");
   return gaps;
 }

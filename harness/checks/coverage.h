@@ -24,15 +24,17 @@ class Coverage {
     bool skipped = false;
     bool happened = false;
     bool departed = false;  // from the baseline's conditions
-    size_t best = 0;        // the most requests or threads that were reached
+    std::optional<Event> missing;
+    size_t best = 0;  // the most requests or threads that were reached
   };
 
+  void add_written(const Case& batch, const Trial& trial);
   void add_gaps(size_t axis, std::vector<std::string>& gaps) const;
 
   const Scenario& scenario_;
   const Target& target_;
   std::vector<std::vector<Evidence>> values_;  // [axes][values]
-  std::vector<std::string> unshared_batches_;
+  std::vector<std::string> written_gaps_;
   bool varied_ = false;
   bool shared_ = false;
 };

@@ -157,6 +157,10 @@ std::string_view reason_for(Cause cause) {
     case Cause::kLookahead:
       return "routing looks at later tokens of the same step, and the neighbours changed where the prompt "
              "was cut or padded";
+    case Cause::kCache:
+      return "the keys and values that attention reads are not those that this request computes alone";
+    case Cause::kSampler:
+      return "the logits are identical, yet another token was chosen";
     default:
       return {};
   }
@@ -191,8 +195,9 @@ Finding explain(const Blame& blame, const Case& batch, std::span<const Member> p
   if (!blame.subject->changes().empty()) finding.notes[0].text += ", with " + blame.subject->changes();
 
   const auto& engine = dynamic_cast<const EngineTarget&>(blame.subject->target());
-  const Sides sides{inspect(engine, probes.subspan(member.probe.value(), 1), {}, 0, difference.first),
-                    inspect(engine, batch.members, batch.conditions, difference.member, difference.first)};
+  Sides sides{inspect(engine, probes.subspan(member.probe.value(), 1), {}, 0, difference.first), {}};
+  sides.batched = inspect(engine, blame.subject->with_guesses(batch.members), batch.conditions,
+                          difference.member, difference.first, sides.alone.values);
   finding.expected_answer = sides.alone.trace.answer;
   finding.answer = sides.batched.trace.answer;
   map_spread(sides.alone.trace, sides.batched.trace, engine.points(), finding);

@@ -14,6 +14,17 @@ const Trace& Subject::baseline(size_t probe) {
   return *baseline.trace;
 }
 
+std::vector<Member> Subject::with_guesses(std::vector<Member> members) {
+  for (Member& member : members) {
+    Request& request = member.request;
+    if (!request.script.needs_guesses()) continue;
+    request.guesses = baseline(member.probe.value()).answer;
+    for (size_t i = 4; i < request.guesses.size() && !request.script.teacher_forced; i += 5)
+      request.guesses[i] = request.guesses[i] == 0 ? 1 : 0;
+  }
+  return members;
+}
+
 std::vector<Difference> Subject::differences(std::span<const Member> members, const Run& run) {
   std::vector<Difference> found;
   for (const Trace& trace : run.traces) {
@@ -40,8 +51,7 @@ std::vector<std::pair<Cause, Subject*>> Subject::suspects(const Point& first) {
 std::vector<Blame> Subject::diagnose(const Case& batch, Difference first) {
   const Point& point = target_->points()[first.first.point];
   for (const auto& [cause, without] : suspects(point)) {
-    const std::vector<Difference> left =
-        without->differences(batch.members, without->target().run(batch.members, batch.conditions));
+    const std::vector<Difference> left = without->differences(batch.members, without->run(batch));
     const auto is_same = [&, &subject = *without](const Difference& other) {
       return other.member == first.member && other.first.position == first.first.position &&
              subject.target().points()[other.first.point] == point;

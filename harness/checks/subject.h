@@ -30,6 +30,11 @@ class Subject {
   const std::string& changes() const { return changes_; }
   const Trace& baseline(size_t probe);
 
+  // Fills in what drafting members guess: their baseline's answer, with every fifth token wrong unless it is
+  // forced.
+  std::vector<Member> with_guesses(std::vector<Member> members);
+  Run run(const Case& batch) { return target_->run(with_guesses(batch.members), batch.conditions); }
+
   // The watched members that differ from their baselines.
   std::vector<Difference> differences(std::span<const Member> members, const Run& run);
 

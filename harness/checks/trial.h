@@ -32,6 +32,8 @@ struct Trial {
   size_t company = 1;  // the least, among the watched members, of the most requests in one of its steps
   size_t threads = 1;
   Load load;
+  Events events;        // of all members
+  Events probe_events;  // of the watched ones
 };
 
 // Runs a case and compares it with the baselines. A case that differs is run again, to tell noise from

@@ -40,7 +40,8 @@ class RandomFeed final : public Sampler {
  public:
   Sample sample(std::span<const float> logits, const Sequence& sequence) override {
     Sample chosen = Sampler::sample(logits, sequence);
-    chosen.token = benchmark_token(sequence.request->sampling.seed, sequence.tokens.size(), logits.size());
+    chosen.token =
+        benchmark_token(sequence.request->sampling.seed.value_or(0), sequence.tokens.size(), logits.size());
     return chosen;
   }
 };

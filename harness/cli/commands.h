@@ -12,6 +12,7 @@ void add_init(CommandLine& line);
 void add_diff(CommandLine& line);
 void add_report(CommandLine& line);
 void add_schema(CommandLine& line);
+void add_hunt(CommandLine& line);
 void add_generate(CommandLine& line);
 void add_route(CommandLine& line);
 void add_bench(CommandLine& line);

@@ -37,6 +37,16 @@ Machine choose_machine(const MachineArguments& arguments) {
   return machine;
 }
 
+CheckOptions check_options(const MachineArguments& arguments, Progress& progress) {
+  CheckOptions options;
+  options.threads = arguments.threads;
+  options.isa = arguments.isa;
+  options.progress = [&progress](std::string_view what, size_t done, size_t total) {
+    progress.show(what, done, total);
+  };
+  return options;
+}
+
 ModelSource open_model(const EngineArguments& arguments) {
   ModelSource source = open_model(arguments.model, arguments.model_seed.value_or(kDefaultModelSeed));
   if (arguments.model_seed && !source.seeded())

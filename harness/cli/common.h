@@ -3,7 +3,9 @@
 #include <string>
 #include <string_view>
 
+#include "harness/checks/check.h"
 #include "harness/cli/command_line.h"
+#include "harness/cli/progress.h"
 #include "harness/scenario/keys.h"
 #include "harness/scenario/scenario.h"
 #include "harness/targets/machine.h"
@@ -33,6 +35,8 @@ void add_json_option(Command& command, std::string& path);
 
 // Throws a RunError if this machine cannot do what is asked.
 Machine choose_machine(const MachineArguments& arguments);
+
+CheckOptions check_options(const MachineArguments& arguments, Progress& progress);
 
 ModelSource open_model(const EngineArguments& arguments);
 EngineSettings choose_settings(const EngineArguments& arguments, const ModelConfig& config);

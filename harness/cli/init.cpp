@@ -3,6 +3,7 @@
 #include "harness/cli/commands.h"
 #include "harness/cli/common.h"
 #include "harness/report/console.h"
+#include "harness/scenario/model_table.h"
 
 namespace cobatch {
 namespace {
@@ -19,7 +20,6 @@ title = "Does my answer depend on the batch?"
 
 [model]
 {}
-
 # A request whose answer is watched. Instead of a length, you can give tokens = [17, 4, 99].
 [[probe]]
 name = "question"
@@ -62,12 +62,7 @@ Exit init_command(const InitArguments& arguments) {
   if (fs::exists(fs::symlink_status(arguments.file)))
     throw InputError("{}: it exists already; name another file", arguments.file);
   check_writable(arguments.file);
-  const fs::path path = fs::path(source.name).is_absolute()
-                            ? fs::path(source.name)
-                            : fs::proximate(source.name, fs::absolute(arguments.file).parent_path());
-  const std::string model = source.kind == ModelSource::Kind::kPreset
-                                ? "preset = " + toml_string(source.name)
-                                : "path = " + toml_string(path.string());
+  const std::string model = model_table(source, "", arguments.file);
   const ModelConfig& config = source.config;
   const size_t length = std::clamp<size_t>(config.max_positions / 2, 1, 12);
   std::string text = fmt::format(kStarter, model, length, std::min<size_t>(length, 8));

@@ -58,15 +58,11 @@ SuiteRunner::SuiteRunner(const SuiteArguments& arguments)
 }
 
 CheckOptions SuiteRunner::check_options() {
-  CheckOptions options;
-  options.threads = arguments_.machine.threads;
-  options.isa = arguments_.machine.isa;
+  CheckOptions options = cobatch::check_options(arguments_.machine, progress_);
   options.jobs = arguments_.jobs;
   options.required = arguments_.required;
   options.only_case = arguments_.only_case;
-  options.progress = [this](std::string_view what, size_t done, size_t total) {
-    progress_.show(what, done, total);
-  };
+
   return options;
 }
 

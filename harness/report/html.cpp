@@ -68,6 +68,12 @@ std::string html_table(const Table& table) {
   return out + "</table></div>\n";
 }
 
+// So that a narrow screen shows it without scrolling.
+Table status_first(Table table) {
+  for (std::vector<Cell>& row : table) std::ranges::rotate(row, row.end() - 1);
+  return table;
+}
+
 std::string html_figures(const std::string& figures) {
   return figures.empty() ? "" : "<div class=figures>" + figures + "</div>\n";
 }
@@ -107,7 +113,7 @@ std::string render_html(const Record& record) {
     out +=
         fmt::format("<section><h2>{}</h2>\n<p class=soft>{} on {} ({} weights)</p>\n", xml_text(first.title),
                     xml_text(first.scenario), xml_text(first.model), first.seeded ? "seeded" : "checkpoint");
-    out += html_table(verdict_table(results)) + html_figures(sweep_figures(results)) +
+    out += html_table(status_first(verdict_table(results))) + html_figures(sweep_figures(results)) +
            html_table(sweep_table(results)) + html_table(dropless_table(results));
     bool opened = false;
     for (const Result& result : results) {

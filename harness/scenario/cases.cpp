@@ -31,8 +31,10 @@ Cases::Cases(const Scenario& scenario) : scenario_(scenario) {
 
 bool Cases::need_crowds() const {
   return std::ranges::any_of(scenario_.axes, [](const Axis& axis) {
-    return axis.kind == AxisKind::kNeighbours &&
-           std::ranges::count(axis.values, name_of(Neighbours::kCrowding), &AxisValue::text) > 0;
+    return axis.kind == AxisKind::kNeighbours && std::ranges::any_of(axis.values, [](const AxisValue& value) {
+             return value.text == name_of(Neighbours::kCrowding) ||
+                    value.text == name_of(Neighbours::kOutliers);
+           });
   });
 }
 
@@ -68,45 +70,93 @@ Case Cases::make(size_t index, const Crowds& crowds) const {
     made.label = batch.name;
     made.at.assign(scenario_.axes.size(), -1);
     made.members = batch.members;
+    made.conditions = batch.conditions;
+    made.batch_size = batch.members.size();
     return made;
   }
   made.at = unravel(combinations_[index]);
   made.members = make_members(made.at, crowds);
-  if (const AxisValue* threads = value_of(AxisKind::kThreads, made.at))
-    made.conditions.threads = threads->number;
-  if (const AxisValue* isa = value_of(AxisKind::kIsa, made.at))
-    made.conditions.isa = static_cast<Isa>(isa->number);
+  made.batch_size = made.members.size();
+  made.conditions = make_conditions(made.at);
+  warm_up(made.at, made);
   for (size_t i = 0; i < made.at.size(); ++i) {
     const Axis& axis = scenario_.axes[i];
-    if (made.members.size() == 1 && is_about_neighbours(axis.kind)) made.at[i] = -1;
+    if (made.batch_size == 1 && is_about_neighbours(axis.kind)) made.at[i] = -1;
     if (made.at[i] < 0 || (axis.kind == AxisKind::kProbe && axis.values.size() == 1)) continue;
-    made.label += fmt::format("{}{} {}", made.label.empty() ? "" : ", ", name_of(axis.kind),
-                              axis.values[made.at[i]].text);
+    const std::string& value = axis.values[made.at[i]].text;
+    if (!made.label.empty()) made.label += ", ";
+    made.label += axis.kind == AxisKind::kProbe ? value : fmt::format("{} {}", name_of(axis.kind), value);
   }
   return made;
 }
 
-std::vector<Member> Cases::make_members(const std::vector<int>& at, const Crowds& crowds) const {
+// 0 for an axis that is absent or has a named value.
+int64_t Cases::number_of(AxisKind kind, const std::vector<int>& at) const {
+  const AxisValue* value = value_of(kind, at);
+  return value == nullptr || value->named ? 0 : value->number;
+}
+
+Conditions Cases::make_conditions(const std::vector<int>& at) const {
+  Conditions conditions;
+  if (const AxisValue* value = value_of(AxisKind::kThreads, at)) conditions.threads = value->number;
+  if (const AxisValue* value = value_of(AxisKind::kIsa, at)) conditions.isa = static_cast<Isa>(value->number);
+  if (const AxisValue* value = value_of(AxisKind::kStepTokens, at)) conditions.step_tokens = value->number;
+  if (const AxisValue* value = value_of(AxisKind::kPageSize, at)) conditions.page_size = value->number;
+  if (const AxisValue* value = value_of(AxisKind::kCache, at))
+    conditions.cache = static_cast<CacheState>(value->number);
+  if (const AxisValue* value = value_of(AxisKind::kPadTo, at))
+    conditions.padding = padding_rule(value->text, value->number);
+  if (const AxisValue* value = value_of(AxisKind::kPrefixCache, at))
+    conditions.prefix_cache = value->text != "off";
+  return conditions;
+}
+
+Member Cases::make_probe(const std::vector<int>& at) const {
   Member probe = scenario_.probes[value_of(AxisKind::kProbe, at)->number];
-  const size_t batch_size = value_of(AxisKind::kBatchSize, at)->number;
+  Script& script = probe.request.script;
+  if (number_of(AxisKind::kBatchSize, at) > 1)
+    script.arrival = std::max<int64_t>(number_of(AxisKind::kArrival, at), 0);
+  if (const int64_t steps = number_of(AxisKind::kPreempt, at); steps > 0)
+    script.preempt = {script.arrival + steps};
+  script.draft = number_of(AxisKind::kDraft, at);
+  script.teacher_forced = number_of(AxisKind::kTeacherForced, at) != 0;
+  return probe;
+}
+
+// Puts a request with the start of the probe's prompt before all others, which wait until it is done.
+void Cases::warm_up(const std::vector<int>& at, Case& made) const {
+  const AxisValue* value = value_of(AxisKind::kPrefixCache, at);
+  if (value == nullptr || (value->named && value->text != "warm")) return;
+  std::vector<Token> prompt = scenario_.probes[value_of(AxisKind::kProbe, at)->number].request.prompt;
+  if (!value->named) prompt.resize(std::min<size_t>(prompt.size(), value->number));
+  const size_t steps = ceil_div(prompt.size(), made.conditions.step_tokens.value_or(step_tokens_));
+  for (Member& member : made.members) member.request.script.delay(steps);
+  made.members.push_back({"the warm-up", {std::move(prompt)}});
+}
+
+std::vector<Member> Cases::make_members(const std::vector<int>& at, const Crowds& crowds) const {
+  Member probe = make_probe(at);
+  const size_t batch_size = number_of(AxisKind::kBatchSize, at);
   if (batch_size == 1) return {probe};
-  const AxisValue* arrival_value = value_of(AxisKind::kArrival, at);
-  const int64_t arrival = arrival_value != nullptr ? arrival_value->number : 0;
-  probe.request.arrival = std::max<int64_t>(arrival, 0);
+  const int64_t arrival = number_of(AxisKind::kArrival, at);
+  const int64_t cancel = number_of(AxisKind::kCancel, at);
+  const auto kind = static_cast<Neighbours>(value_of(AxisKind::kNeighbours, at)->number);
 
   std::vector<Member> members;
   size_t prompt_tokens = probe.request.prompt.size();
   for (size_t neighbour = 1; neighbour < batch_size; ++neighbour) {
     Request request{neighbour_prompt(at, crowds, neighbour), 0, probe.request.sampling};
-    request.arrival = std::max<int64_t>(-arrival, 0);
-    if (value_of(AxisKind::kNeighbours, at)->text != name_of(Neighbours::kCopies))
-      request.sampling.seed += neighbour;
+    request.script.arrival = std::max<int64_t>(-arrival, 0);
+    if (cancel > 0 && neighbour % 2 == 1) request.script.cancel = probe.request.script.arrival + cancel;
+    if (kind != Neighbours::kCopies) request.sampling.seed = request.sampling.seed.value_or(0) + neighbour;
+    if (kind == Neighbours::kSampling)
+      request.sampling = random_sampling(Random(scenario_.seed).fork(neighbour), neighbour % 2 == 0);
     prompt_tokens += request.prompt.size();
     members.push_back({fmt::format("neighbour {}", neighbour), std::move(request)});
   }
   // The neighbours stay for as long as the probe does, even if its prompt has to wait for theirs.
-  const int64_t steps =
-      static_cast<int64_t>(probe.request.max_tokens + (prompt_tokens - 1) / step_tokens_) + arrival;
+  const size_t waiting = (prompt_tokens - 1) / make_conditions(at).step_tokens.value_or(step_tokens_);
+  const int64_t steps = static_cast<int64_t>(probe.request.max_tokens + waiting) + arrival;
   for (Member& member : members) {
     const size_t room = max_positions_ + 1 - member.request.prompt.size();
     member.request.max_tokens = std::min<size_t>(std::max<int64_t>(steps, 1), room);
@@ -133,12 +183,18 @@ std::vector<Token> Cases::neighbour_prompt(const std::vector<int>& at, const Cro
       length = 1 + random.fork("length").below(0, std::min(2 * own.size(), max_positions_));
   }
   const auto kind = static_cast<Neighbours>(value_of(AxisKind::kNeighbours, at)->number);
-  const bool crowding = kind == Neighbours::kCrowding && !crowds.empty();
+  std::span<const Token> picked;
+  if (kind == Neighbours::kCrowding && !crowds.crowding.empty()) picked = crowds.crowding[probe];
+  if (kind == Neighbours::kOutliers) picked = crowds.outliers;
+  if (kind == Neighbours::kTies) picked = std::span(own).first(1);
   std::vector<Token> prompt =
-      random_tokens(random.fork(name_of(kind)), length, crowding ? crowds[probe].size() : scenario_.vocab);
+      random_tokens(random.fork(name_of(kind)), length, picked.empty() ? scenario_.vocab : picked.size());
+  const size_t shared = kind == Neighbours::kCopies         ? length
+                        : kind == Neighbours::kSharedPrefix ? std::min(length, own.size()) - 1
+                                                            : 0;
   for (size_t i = 0; i < length; ++i) {
-    if (kind == Neighbours::kCopies) prompt[i] = own[i % own.size()];
-    if (crowding) prompt[i] = crowds[probe][prompt[i]];
+    if (i < shared) prompt[i] = own[i % own.size()];
+    if (!picked.empty()) prompt[i] = picked[prompt[i]];
   }
   return prompt;
 }

@@ -8,12 +8,6 @@
 
 namespace cobatch {
 
-// What a case changes about how its batch is run. An absent field is as in the baseline.
-struct Conditions {
-  std::optional<size_t> threads;
-  std::optional<Isa> isa;
-};
-
 // One batch, to be compared with its probes run alone.
 struct Case {
   size_t number = 0;  // from 1
@@ -21,12 +15,16 @@ struct Case {
   std::vector<int> at;  // per axis, the index of its value, or -1 if it has no bearing on this case
   std::vector<Member> members;
   Conditions conditions;
+  size_t batch_size = 1;  // the requests that are meant to share a step
 
   bool by_hand() const { return at.empty() || at.front() < 0; }
 };
 
-// For each probe, tokens that want the same experts as it does. Empty where there are no experts.
-using Crowds = std::vector<std::vector<Token>>;
+// Tokens that only a run of the model can find. Where a list is empty, random tokens stand in.
+struct Crowds {
+  std::vector<std::vector<Token>> crowding;  // for each probe: they want the same experts as it does
+  std::vector<Token> outliers;               // they have the largest activations
+};
 
 // The cases of a scenario: each combination of the axes, then the batches written by hand. They are made on
 // demand, so a long list costs no memory.
@@ -42,6 +40,10 @@ class Cases {
   std::vector<int> unravel(size_t combination) const;
   const AxisValue* value_of(AxisKind kind, const std::vector<int>& at) const;
   bool is_distinct(const std::vector<int>& at) const;
+  int64_t number_of(AxisKind kind, const std::vector<int>& at) const;
+  Conditions make_conditions(const std::vector<int>& at) const;
+  Member make_probe(const std::vector<int>& at) const;
+  void warm_up(const std::vector<int>& at, Case& made) const;
   std::vector<Member> make_members(const std::vector<int>& at, const Crowds& crowds) const;
   std::vector<Token> neighbour_prompt(const std::vector<int>& at, const Crowds& crowds,
                                       size_t neighbour) const;

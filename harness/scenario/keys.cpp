@@ -14,6 +14,14 @@ Type count(double least = 1) { return Type::integer(least, kMaxCount); }
 Type seed() { return Type::integer(0, kMaxSeed); }
 Type length() { return Type::integer(1, kMaxRequestTokens); }
 
+Type step() { return Type::integer(0, kMaxRequestTokens); }
+Type step_or_never() { return Type::either(length(), Type::choice(spellings("never"))); }
+Type page_size() { return Type::integer(1, 4096); }
+Type draft() { return Type::integer(0, 1024); }
+Type pad_to() {
+  return Type::either(Type::integer(1, 65'536), Type::choice(spellings("power-of-two", "longest")));
+}
+
 Type model_type() {
   return Type::table({
       {"preset", Type::choice(preset_names()), "A built-in model with seeded weights."},
@@ -49,13 +57,31 @@ Type vary_type() {
       {"position", Type::list(Type::either(Type::choice<Position>(), row)),
        "The probe's place; a number counts the requests ahead of it. Default [\"first\", \"last\"]."},
       {"neighbours", Type::list(Type::choice<Neighbours>()),
-       "Random prompts, copies of the probe, or prompts that want its experts. Default: all three."},
+       "Random prompts, copies of the probe, prompts that want its experts, other sampling settings, its "
+       "prompt with another end, tokens with large activations, or its first token over and over. Default: "
+       "the first three."},
       {"neighbour_length", Type::list(Type::either(length(), Type::choice(spellings("same", "mixed")))),
        "Tokens in a neighbour's prompt; \"mixed\" draws each up to twice the probe's. Default \"same\"."},
       {"arrival", Type::list(Type::integer(-1.0 * kMaxRequestTokens, kMaxRequestTokens)),
        "Steps by which the probe comes after its neighbours; negative for before. Default 0."},
       {"draws", Type::integer(1, kMaxCases),
        "Runs of each combination, each with other neighbours. Default 1."},
+      {"cancel", Type::list(step_or_never()),
+       "Steps after the probe's arrival at which every second neighbour is cancelled."},
+      {"step_tokens", Type::list(length()), "The most tokens in one step, so that prompts are cut."},
+      {"prefix_cache", Type::list(Type::either(length(), Type::choice(spellings("off", "on", "warm")))),
+       "\"warm\" first runs the probe's prompt, and a number that many of its tokens. With \"on\", only "
+       "neighbours fill the cache."},
+      {"preempt", Type::list(step_or_never()),
+       "Steps after its arrival at which the probe loses its cache and recomputes."},
+      {"draft", Type::list(draft()),
+       "Drafted tokens that each of the probe's decodes verifies; some are wrong."},
+      {"teacher_forced", Type::list(Type::flag()),
+       "Whether the probe's answer goes in with its prompt, as in training."},
+      {"page_size", Type::list(page_size()), "Tokens in a page of the cache. The baseline has 16."},
+      {"cache", Type::list(Type::choice<CacheState>()),
+       "Pages in order, scattered, or filled with NaN while they are free."},
+      {"pad_to", Type::list(pad_to()), "Padding of each step, as for an engine."},
       {"threads", Type::list(Type::integer(1, kMaxThreads)), "Threads that divide each op."},
       {"isa", Type::list(Type::choice(isas)), "Instruction sets; \"all\" is those of the machine at hand."},
   });
@@ -64,12 +90,23 @@ Type vary_type() {
 Type batch_type() {
   const Type member = Type::table({
       {"name", Type::text(), "Of a [[probe]] or a [[request]]."},
-      {"arrival", Type::integer(0, kMaxRequestTokens), "The step at which it arrives. Default 0."},
+      {"arrival", step(), "The step at which it arrives. Default 0."},
+      {"preempt", Type::list(step(), 1000), "Steps before which it loses its cache and recomputes."},
+      {"cancel", step(), "The step before which it is withdrawn."},
+      {"draft", draft(), "Drafted tokens that each decode verifies. Only for a probe."},
+      {"teacher_forced", Type::flag(), "Whether its answer goes in with its prompt. Only for a probe."},
   });
   return Type::table({
       {"name", Type::text(), "For reports."},
       {"requests", Type::list(Type::either(Type::text(), member), kMaxBatchSize),
        "In the order of their rows."},
+      {"step_tokens", length(), "The most tokens in one step."},
+      {"prefix_cache", Type::flag(), "Whether requests reuse each other's pages."},
+      {"page_size", page_size(), "Tokens in a page of the cache."},
+      {"cache", Type::choice<CacheState>(), "The state of the free pages."},
+      {"pad_to", pad_to(), "Padding of each step."},
+      {"threads", Type::integer(1, kMaxThreads), "Threads that divide each op."},
+      {"isa", Type::choice<Isa>(), "The instruction set."},
   });
 }
 
@@ -104,7 +141,7 @@ Type engine_type() {
       {"depth_share", Type::positive(1),
        "Of a prompt's tokens that enter a Mixture of Depths layer. Default 0.125."},
       {"bias_update", Type::positive(1), "How far each step moves an expert's bias toward an even load."},
-      {"pad_to", Type::either(Type::integer(1, 65'536), Type::choice(spellings("power-of-two", "longest"))),
+      {"pad_to", pad_to(),
        "Pad each step to a multiple of this many rows, to a power of two, or each request to the longest."},
       {"kernels", Type::choice<KernelMode>(), "Default \"invariant\"."},
       {"step_tokens", length(), "The most tokens in one step; longer prompts are cut. Default 2048."},

@@ -42,8 +42,8 @@ std::vector<AxisValue> read_values(AxisKind kind, const Value& given) {
     if (item.text == "all") {
       for (const Isa isa : available_isas()) values.push_back(named(isa));
     } else {
-      values.push_back(item.kind == Value::Kind::kText ? AxisValue{item.text, item.integer, true}
-                                                       : number(item.integer));
+      values.push_back({item.kind == Value::Kind::kText ? item.text : item.toml(), item.integer,
+                        item.kind == Value::Kind::kText});
     }
     for (const AxisValue& value : std::span(values).subspan(first)) {
       if (!seen.insert(value.text).second)

@@ -87,13 +87,6 @@ RoutingRule read_routing(const Value& engine, const Value& capacity, const Model
   return rule;
 }
 
-PaddingRule read_padding(const Value& engine) {
-  const Value* pad_to = engine.find("pad_to");
-  if (pad_to == nullptr) return {};
-  if (pad_to->kind == Value::Kind::kInteger) return {PadTo::kMultiple, pad_to->as<size_t>()};
-  return {pad_to->text == "longest" ? PadTo::kLongest : PadTo::kPowerOfTwo};
-}
-
 Expectation read_expectation(const Value& engine) {
   Expectation expect;
   const Value* verdicts = engine.find("expect");
@@ -126,7 +119,8 @@ std::vector<EngineSpec> read_rows(const Value& table, EngineSpec engine) {
   engine.line = table.line;
   table.read("kernels", engine.settings.kernels);
   table.read("step_tokens", engine.settings.step_tokens);
-  engine.settings.padding = read_padding(table);
+  if (const Value* pad_to = table.find("pad_to"))
+    engine.settings.padding = padding_rule(pad_to->text, pad_to->as<size_t>());
   engine.expect = read_expectation(table);
 
   const std::vector<Value> variants = expand_sweep(table);
@@ -134,6 +128,11 @@ std::vector<EngineSpec> read_rows(const Value& table, EngineSpec engine) {
   for (const Value& capacity : variants) {
     EngineSpec& row = rows.emplace_back(engine);
     row.settings.routing = read_routing(table, capacity, *engine.model);
+    for (const Value& entry : table.items) {
+      if (find_name(entry.key, spellings("name", "model", "expect", "cause"))) continue;
+      row.definition +=
+          fmt::format("{} = {}\n", entry.key, (entry.key == "capacity" ? capacity : entry).toml());
+    }
     row.inputs += table.canonical({"name", "model", "capacity", "expect", "cause"}) + capacity.canonical();
     if (variants.size() == 1) continue;
     row.sweep = {engine.name, "", {}};

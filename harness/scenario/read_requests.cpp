@@ -46,6 +46,30 @@ Sampling read_sampling(const Value& table) {
   return sampling;
 }
 
+Script read_script(const Value& entry) {
+  Script script;
+  entry.read("arrival", script.arrival);
+  for (const Value& step : entry.list("preempt")) script.preempt.push_back(step.as<size_t>());
+  entry.read("cancel", script.cancel);
+  entry.read("draft", script.draft);
+  entry.read("teacher_forced", script.teacher_forced);
+  if (script.cancel && *script.cancel <= script.arrival) entry.fail("'cancel' must come after 'arrival'");
+  return script;
+}
+
+Conditions read_conditions(const Value& table) {
+  Conditions conditions;
+  table.read("threads", conditions.threads);
+  table.read("isa", conditions.isa);
+  table.read("step_tokens", conditions.step_tokens);
+  table.read("page_size", conditions.page_size);
+  table.read("cache", conditions.cache);
+  table.read("prefix_cache", conditions.prefix_cache);
+  if (const Value* pad_to = table.find("pad_to"))
+    conditions.padding = padding_rule(pad_to->text, pad_to->as<size_t>());
+  return conditions;
+}
+
 class RequestReader {
  public:
   explicit RequestReader(Scenario& scenario) : scenario_(scenario) {}
@@ -72,11 +96,14 @@ class RequestReader {
     NamedBatch batch{fmt::format("batch {}", index + 1), {}};
     table.read("name", batch.name);
     batch_names_.add(batch.name, table);
+    batch.conditions = read_conditions(table);
     for (const Value& entry : table.list("requests")) {
       const Value* name = entry.kind == Value::Kind::kText ? &entry : entry.find("name");
       if (name == nullptr) entry.fail("an entry of 'requests' needs a 'name'");
       Member& member = batch.members.emplace_back(find(*name));
-      entry.read("arrival", member.request.arrival);
+      member.request.script = read_script(entry);
+      if (member.request.script.needs_guesses() && !member.probe)
+        entry.fail("only a [[probe]] has an answer to draft from");
       count_tokens(member, entry);
       used_.insert(member.name);
     }

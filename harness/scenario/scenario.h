@@ -8,6 +8,7 @@
 #include "engine/kernels/cpu/isa.h"
 #include "engine/model/source.h"
 #include "engine/runtime/padding.h"
+#include "engine/runtime/page_allocator.h"
 #include "engine/runtime/request.h"
 #include "engine/runtime/scheduler.h"
 #include "harness/scenario/verdict.h"
@@ -21,9 +22,23 @@ struct Member {
   std::optional<size_t> probe{};  // which probe it is, if it is watched
 };
 
+// What a case changes about how its batch is run. An absent field is as in the baseline.
+struct Conditions {
+  std::optional<size_t> threads{};
+  std::optional<Isa> isa{};
+  std::optional<size_t> step_tokens{};
+  std::optional<size_t> page_size{};
+  std::optional<PaddingRule> padding{};
+  CacheState cache = CacheState::kFresh;
+  bool prefix_cache = false;
+
+  bool operator==(const Conditions&) const = default;
+};
+
 struct NamedBatch {
   std::string name;
   std::vector<Member> members;  // in the order of their rows
+  Conditions conditions{};
 };
 
 // The things that [vary] can vary. kProbe is implied by the [[probe]] tables.
@@ -34,27 +49,45 @@ enum class AxisKind : uint8_t {
   kNeighbours,
   kNeighbourLength,
   kArrival,
+  kCancel,
   kDraw,
+  kStepTokens,
+  kPrefixCache,
+  kPreempt,
+  kDraft,
+  kTeacherForced,
+  kPageSize,
+  kCache,
+  kPadTo,
   kThreads,
   kIsa
 };
 constexpr auto enum_names(AxisKind) {
-  return spellings("probe", "batch_size", "position", "neighbours", "neighbour_length", "arrival", "draws",
-                   "threads", "isa");
+  return spellings("probe", "batch_size", "position", "neighbours", "neighbour_length", "arrival", "cancel",
+                   "draws", "step_tokens", "prefix_cache", "preempt", "draft", "teacher_forced", "page_size",
+                   "cache", "pad_to", "threads", "isa");
 }
 
 // Named values of an axis that also takes numbers.
 enum class Position : uint8_t { kFirst, kMiddle, kLast };
 constexpr auto enum_names(Position) { return spellings("first", "middle", "last"); }
 
-enum class Neighbours : uint8_t { kRandom, kCopies, kCrowding };
-constexpr auto enum_names(Neighbours) { return spellings("random", "copies", "crowding"); }
+enum class Neighbours : uint8_t { kRandom, kCopies, kCrowding, kSampling, kSharedPrefix, kOutliers, kTies };
+constexpr auto enum_names(Neighbours) {
+  return spellings("random", "copies", "crowding", "sampling", "shared-prefix", "outliers", "ties");
+}
 
 struct AxisValue {
   std::string text;
   int64_t number = 0;  // or the index of a named value
   bool named = false;
 };
+
+// From a value of `pad_to`.
+inline PaddingRule padding_rule(const std::string& name, size_t multiple) {
+  if (name == "longest") return {PadTo::kLongest};
+  return name == "power-of-two" ? PaddingRule{PadTo::kPowerOfTwo} : PaddingRule{PadTo::kMultiple, multiple};
+}
 
 struct Axis {
   AxisKind kind;
@@ -91,7 +124,8 @@ struct EngineSpec {
   EngineSettings settings;
   Expectation expect;
   std::optional<SweepPoint> sweep;
-  std::string inputs;  // all that the file says which can change this row's hash, in canonical form
+  std::string definition;  // its keys as TOML, less its name, model and expectations
+  std::string inputs;      // all that the file says which can change this row's hash, in canonical form
 };
 
 struct Scenario {

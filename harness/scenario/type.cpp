@@ -45,16 +45,6 @@ std::string Type::describe() const {
   return "text in quotes";
 }
 
-std::string toml_string(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char letter : text) {
-    const auto code = static_cast<unsigned char>(letter);
-    if (letter == '"' || letter == '\\') quoted += '\\';
-    quoted += code < 0x20 || code == 0x7f ? fmt::format("\\u{:04x}", code) : std::string(1, letter);
-  }
-  return quoted + '"';
-}
-
 Value parse_argument(const std::string& text, const Key& key, std::string_view option) {
   Value value;
   value.key = key.name;

@@ -55,9 +55,6 @@ struct Key {
 // A number or a choice that was given on the command line as `option`.
 Value parse_argument(const std::string& text, const Key& key, std::string_view option);
 
-// `text` as a TOML string, with its quotes.
-std::string toml_string(std::string_view text);
-
 // Parses TOML and checks it against `type`. An error names the file, the line and the cause.
 Value parse_toml(std::string_view text, const std::string& file, const Type& type);
 

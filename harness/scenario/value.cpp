@@ -4,6 +4,16 @@
 
 namespace cobatch {
 
+std::string toml_string(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char letter : text) {
+    const auto code = static_cast<unsigned char>(letter);
+    if (letter == '"' || letter == '\\') quoted += '\\';
+    quoted += code < 0x20 || code == 0x7f ? fmt::format("\\u{:04x}", code) : std::string(1, letter);
+  }
+  return quoted + '"';
+}
+
 const Value* Value::find(std::string_view name) const {
   const auto found = std::ranges::find(items, name, &Value::key);
   return found == items.end() ? nullptr : &*found;
@@ -26,6 +36,16 @@ std::string Value::canonical(std::initializer_list<std::string_view> skipped) co
       joined += item.key + "=" + item.canonical() + ",";
   }
   return joined + ")";
+}
+
+std::string Value::toml() const {
+  if (kind == Kind::kText) return toml_string(text);
+  if (kind == Kind::kFlag) return integer != 0 ? "true" : "false";
+  if (kind == Kind::kNumber || kind == Kind::kInteger) return canonical();
+  std::string joined;
+  for (const Value& item : items)
+    joined += (joined.empty() ? "" : ", ") + (kind == Kind::kTable ? item.key + " = " : "") + item.toml();
+  return kind == Kind::kTable ? "{ " + joined + " }" : "[" + joined + "]";
 }
 
 void Value::fail(std::string_view cause) const {

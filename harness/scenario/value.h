@@ -18,6 +18,9 @@ class PlacedError : public InputError {
   using InputError::InputError;
 };
 
+// `text` as a TOML string, with its quotes.
+std::string toml_string(std::string_view text);
+
 // A piece of a scenario file that has passed its Type, so reading it needs no further check.
 struct Value {
   enum class Kind : uint8_t { kFlag, kInteger, kNumber, kText, kList, kTable };
@@ -58,6 +61,9 @@ struct Value {
 
   // The same text for the same content, however it was typed. It leaves out the keys in `skipped`.
   std::string canonical(std::initializer_list<std::string_view> skipped = {}) const;
+
+  // As it could be written after a key.
+  std::string toml() const;
 
   [[noreturn]] void fail(std::string_view cause) const;
 

@@ -5,7 +5,7 @@
 
 namespace cobatch {
 
-// For each probe, the tokens whose own routing overlaps most with that of the probe's last prompt token,
+// Crowding tokens are those whose own routing overlaps most with that of the probe's last prompt token,
 // which decides its first answer. The model runs dropless and invariant for this, so all engines get the same
 // crowd.
 Crowds find_crowds(const std::shared_ptr<const Model>& model, const Scenario& scenario,

@@ -36,16 +36,24 @@ std::optional<std::string> EngineTarget::obstacle(const Conditions& conditions) 
 
 bool EngineTarget::departs(const Conditions& conditions) const {
   return conditions.isa.value_or(machine_.isa) != machine_.isa ||
-         conditions.threads.value_or(machine_.threads) != machine_.threads;
+         conditions.threads.value_or(machine_.threads) != machine_.threads ||
+         conditions.step_tokens.value_or(settings_.step_tokens) != settings_.step_tokens ||
+         conditions.page_size.value_or(EngineParts::kDefaultPageSize) != EngineParts::kDefaultPageSize ||
+         conditions.padding.value_or(settings_.padding) != settings_.padding ||
+         conditions.cache != CacheState::kFresh || conditions.prefix_cache;
 }
 
 EngineParts EngineTarget::make_parts(const Conditions& conditions) const {
-  const Conditions applied = pinned_ ? Conditions{} : conditions;
+  static const Conditions kUsual;
+  const Conditions& applied = pinned_ ? kUsual : conditions;
   const Team team(applied.threads.value_or(machine_.threads), applied.threads.has_value());
   EngineParts parts{make_cpu_ops(applied.isa.value_or(machine_.isa), settings_.kernels, team),
                     std::make_unique<Router>(settings_.routing),
-                    std::make_unique<Scheduler>(settings_.step_tokens)};
-  parts.padding = settings_.padding;
+                    std::make_unique<Scheduler>(conditions.step_tokens.value_or(settings_.step_tokens))};
+  parts.padding = conditions.padding.value_or(settings_.padding);
+  parts.page_size = conditions.page_size.value_or(parts.page_size);
+  parts.cache_state = conditions.cache;
+  parts.cache_prefixes = conditions.prefix_cache && !forgetful_;
   if (replacements_.kernels) replacements_.kernels(parts);
   if (replacements_.others) replacements_.others(parts);
   return parts;
@@ -90,7 +98,9 @@ std::vector<Suspect> EngineTarget::suspects(const Point& first) const {
   if (op != Op::kChoice && op != Op::kSlots && op != Op::kDepthChoice && op != Op::kToken) {
     if (settings_.kernels != KernelMode::kInvariant || replacements_.kernels)
       add_stock_kernels("invariant kernels");
-    if (!pinned_) {
+    // A cached prefix carries along whatever its own batch did to it.
+    if (op == Op::kKvRead && !forgetful_) add(Cause::kCache, "no prefix cache").forgetful_ = true;
+    if (!pinned_ && op != Op::kKvRead) {
       EngineTarget& plain = add_stock_kernels("the scalar kernels");
       plain.machine_ = {1, Isa::kScalar};
       plain.pinned_ = true;

@@ -46,7 +46,8 @@ class EngineTarget final : public Target {
   EngineSettings settings_;
   Machine machine_;
   Replacements replacements_;
-  bool pinned_ = false;  // to the machine, whatever the conditions ask
+  bool forgetful_ = false;  // caches no prefix, whatever the conditions ask
+  bool pinned_ = false;     // to the machine, whatever the conditions ask
   std::vector<TracePoint> trace_points_;
   std::vector<Point> points_;
 };

@@ -7,8 +7,10 @@ namespace {
 
 class Inspector final : public Recorder {
  public:
-  Inspector(const EngineTarget& target, std::span<const Member> members, size_t member, Location focus)
+  Inspector(const EngineTarget& target, std::span<const Member> members, size_t member, Location focus,
+            std::span<const float> usual)
       : Recorder(members, target.trace_points(), target.settings().routing),
+        usual_(usual),
         member_(member),
         focus_(focus),
         focus_layer_(target.trace_points()[focus.point].layer),
@@ -18,6 +20,8 @@ class Inspector final : public Recorder {
     Recorder::on_step(current);
     for (size_t row = 0; row < current.rows(); ++row) {
       if (!is_own(row) || current.places[row].position != focus_.position) continue;
+      if (!found_.values.empty() && !is_usual_) continue;
+      focus_step_ = current.index;
       found_.step_rows = current.rows();
       found_.step_requests = current.segments.size();
       found_.sampled_rows = current.sampled.size();
@@ -25,7 +29,11 @@ class Inspector final : public Recorder {
   }
 
   void on_output(TracePoint point, size_t row, std::span<const float> values) override {
-    if (is_own(row) && next_location(row) == focus_) found_.values.assign(values.begin(), values.end());
+    // A token that is computed twice shows the visit that differs.
+    if (is_own(row) && next_location(row) == focus_ && (found_.values.empty() || is_usual_)) {
+      found_.values.assign(values.begin(), values.end());
+      is_usual_ = std::ranges::equal(std::as_bytes(values), std::as_bytes(usual_));
+    }
     Recorder::on_output(point, row, values);
   }
 
@@ -37,7 +45,9 @@ class Inspector final : public Recorder {
       for (const Bid& bid : routing.bids_of(row).first(top_k_)) choice.experts.push_back(bid.expert);
       std::ranges::sort(choice.experts);
       if (top_k_ > 0) found_.choices[{position, input.layer}] = std::move(choice);
-      if (position == focus_.position && input.layer == focus_layer_) note_claims(input, routing, row);
+      if (position == focus_.position &&
+          (found_.values.empty() || is_usual_ || step().index == focus_step_) && input.layer == focus_layer_)
+        note_claims(input, routing, row);
     }
   }
 
@@ -74,9 +84,12 @@ class Inspector final : public Recorder {
       found_.claims.emplace_back(std::move(by_expert[bid.expert])).bid = bid;
   }
 
+  std::span<const float> usual_;
+  bool is_usual_ = false;
   size_t member_;
   Location focus_;
   size_t focus_layer_;
+  size_t focus_step_ = 0;
   size_t top_k_;
   Inspection found_;
 };
@@ -84,8 +97,8 @@ class Inspector final : public Recorder {
 }  // namespace
 
 Inspection inspect(const EngineTarget& target, std::span<const Member> members, const Conditions& conditions,
-                   size_t member, Location focus) {
-  Inspector inspector(target, members, member, focus);
+                   size_t member, Location focus, std::span<const float> usual) {
+  Inspector inspector(target, members, member, focus, usual);
   Run run = target.run(members, conditions, inspector);
   Inspection found = inspector.take();
   found.trace = std::move(*std::ranges::find(run.traces, member, &Trace::member));

@@ -41,7 +41,8 @@ struct Inspection {
   Trace trace;
 };
 
+// `usual` is what the focus held in the baseline, if that is known.
 Inspection inspect(const EngineTarget& target, std::span<const Member> members, const Conditions& conditions,
-                   size_t member, Location focus);
+                   size_t member, Location focus, std::span<const float> usual = {});
 
 }  // namespace cobatch

@@ -16,6 +16,7 @@ class Recorder : public Observer {
   Recorder(std::span<const Member> members, std::span<const TracePoint> points, const RoutingRule& rule);
 
   bool watches(size_t request) const override { return members_[request].probe.has_value(); }
+  void on_event(size_t request, Event event, size_t tokens) override;
   void on_step(const Step& step) override;
   void on_output(TracePoint point, size_t row, std::span<const float> values) override;
   void on_cache_entry(size_t index, std::span<const Bf16> entry) override;
@@ -43,7 +44,8 @@ class Recorder : public Observer {
   };
 
   void record(TracePoint point, size_t row, const Hash& hash);
-  void check_complete(const Trace& trace) const;
+  void note_events(const Step& step);
+  void sort_and_check(Trace& trace) const;
 
   std::span<const Member> members_;
   std::span<const TracePoint> points_;
@@ -52,7 +54,8 @@ class Recorder : public Observer {
   std::vector<Slot> slots_;     // by row of the step
   const Step* step_ = nullptr;
   Hasher cache_hasher_;
-  Load load_;
+  Run run_;
+  std::vector<size_t> expert_rows_;
 };
 
 }  // namespace cobatch

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <memory>
 #include <optional>
 #include <span>
@@ -12,11 +13,25 @@
 
 namespace cobatch {
 
+// Which sizes occurred. The last bit stands for all larger ones.
+struct Shapes {
+  static constexpr size_t kLargest = 2048;
+  using Sizes = std::bitset<kLargest + 1>;
+
+  Sizes step_rows;
+  Sizes step_requests;
+  Sizes expert_rows;
+
+  static void note(Sizes& sizes, size_t size) { sizes.set(std::min(size, kLargest)); }
+};
+
 // What one run of one batch showed.
 struct Run {
   std::vector<Trace> traces;  // of the watched members, in their order
   size_t threads = 1;         // the most that shared one op
   Load load;
+  Shapes shapes;
+  Events events;  // of all members
 };
 
 class Target;

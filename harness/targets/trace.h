@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/model/trace.h"
 #include "harness/record/hash.h"
 #include "harness/record/record.h"
 
@@ -22,6 +23,20 @@ struct Visit {
   size_t position = 0;
   uint64_t context = 0;      // a hash of the tokens up to and including this one
   std::vector<Hash> hashes;  // of each point that it reached, in order
+
+  bool operator==(const Visit&) const = default;
+};
+
+class Events {
+ public:
+  static constexpr size_t kCount = enum_names(Event{}).size();
+
+  void add(Event event) { bits_ |= 1U << static_cast<unsigned>(event); }
+  void add(Events others) { bits_ |= others.bits_; }
+  bool has(Event event) const { return (bits_ >> static_cast<unsigned>(event) & 1U) != 0; }
+
+ private:
+  unsigned bits_ = 0;
 };
 
 // All that was seen of one watched request.
@@ -29,7 +44,9 @@ struct Trace {
   size_t member = 0;  // its place in the batch
   size_t prompt_length = 0;
   std::vector<Token> answer;
-  std::vector<Visit> visits;
+  std::vector<Visit> visits;  // those behind a rejected draft come last
+  size_t cached = 0;          // leading tokens that a cache hit spared
+  Events events;
   std::optional<Location> non_finite;  // the first NaN or infinity
   size_t company = 1;                  // the most requests in one of its steps, itself included
 };

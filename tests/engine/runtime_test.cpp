@@ -12,7 +12,7 @@ namespace {
 
 TEST_CASE("decodes come first, and prompts share what is left of the step") {
   const std::vector<Request> requests{
-      {std::vector<Token>(6), 2}, {{1}, 3}, {std::vector<Token>(4), 2}, {{1}, 1, {}, 5}};
+      {std::vector<Token>(6), 2}, {{1}, 3}, {std::vector<Token>(4), 2}, {{1}, 1, {}, {5}}};
   std::vector<Sequence> sequences;
   sequences.reserve(requests.size());
   for (const Request& request : requests) sequences.push_back({&request, request.prompt, 0, {}});
@@ -27,7 +27,8 @@ std::vector<double> frequencies(const std::vector<float>& logits, Sampling sampl
   constexpr int kDraws = 8000;
   std::vector<double> shares(logits.size());
   Sampler sampler;
-  for (sampling.seed = 0; sampling.seed < kDraws; ++sampling.seed) {
+  for (uint64_t seed = 0; seed < kDraws; ++seed) {
+    sampling.seed = seed;
     const Request request{{0}, 1, sampling};
     shares[sampler.sample(logits, {&request, request.prompt, 0, {}}).token] += 1.0 / kDraws;
   }

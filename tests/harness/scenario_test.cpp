@@ -26,7 +26,7 @@ TEST_CASE("a case lays its batch out as its axes say") {
   CHECK(made.label == "batch_size 4, position 2, neighbours copies, neighbour_length 5, arrival 3");
   REQUIRE(made.members.size() == 4);
   CHECK(made.members[2].probe == 0);
-  CHECK(made.members[2].request.arrival == 3);
+  CHECK(made.members[2].request.script.arrival == 3);
   CHECK(made.members[0].request.prompt == std::vector<Token>{'a', 'b', 'c', 'a', 'b'});
   CHECK(made.members[0].request.max_tokens == 7);
 }
