@@ -46,6 +46,8 @@ std::optional<size_t> find_name(std::string_view text, std::span<const std::stri
 }
 
 std::optional<std::string_view> nearest_name(std::string_view text, std::span<const std::string_view> names) {
+  constexpr size_t kLongestTypo = 200;
+  if (text.size() > kLongestTypo) return std::nullopt;
   const auto distance = [&](std::string_view name) { return edit_distance(text, name); };
   const auto nearest = std::ranges::min_element(names, {}, distance);
   if (nearest == names.end() || distance(*nearest) > std::max<size_t>(2, nearest->size() / 3)) {
@@ -61,7 +63,7 @@ std::string suggest(std::string_view text, std::span<const std::string_view> nam
 
 size_t parse_name(std::string_view what, std::string_view text, std::span<const std::string_view> names) {
   if (const auto index = find_name(text, names)) return *index;
-  throw InputError("unknown {} '{}'; {}", what, text, suggest(text, names));
+  throw InputError("unknown {} '{:.200}'; {}", what, text, suggest(text, names));
 }
 
 }  // namespace cobatch

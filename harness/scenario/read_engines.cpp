@@ -2,6 +2,7 @@
 #include <map>
 
 #include "engine/model/trace.h"
+#include "harness/scenario/keys.h"
 #include "harness/scenario/sections.h"
 
 namespace cobatch {
@@ -206,6 +207,8 @@ void read_engines(const Value& root, Scenario& scenario) {
       names.add(row.name, table);
       scenario.engines.push_back(std::move(row));
     }
+    if (scenario.engines.size() > kMaxRows)
+      table.fail(fmt::format("this makes more than {} rows, which is the limit", kMaxRows));
   }
 }
 

@@ -52,6 +52,19 @@ std::string_view home_of(std::string_view name, const Type& type, std::string_vi
   return {};
 }
 
+// toml++ limits the nesting of values, but recurses without limit into a key such as a.a.a.
+void refuse_deep_keys(std::string_view text, const std::string& file) {
+  constexpr size_t kMaxDots = 4096;
+  size_t line = 1;
+  size_t dots = 0;
+  for (const char letter : text) {
+    line += letter == '\n' ? 1 : 0;
+    dots = letter == '\n' ? 0 : dots + (letter == '.' ? 1 : 0);
+    if (dots > kMaxDots)
+      throw InputError("{}:{}: the line has more than {} dots, which is the limit", file, line, kMaxDots);
+  }
+}
+
 class Checker {
  public:
   Checker(const std::string& file, const Type& root)
@@ -153,6 +166,7 @@ class Checker {
 
 Value parse_toml(std::string_view text, const std::string& file, const Type& type) {
   const Checker checker(file, type);
+  refuse_deep_keys(text, file);
   try {
     return checker.check(toml::parse(text), type, "");
   } catch (const toml::parse_error& error) {

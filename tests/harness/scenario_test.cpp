@@ -64,6 +64,7 @@ TEST_CASE("bad input names its line and cause") {
       {"[[engine]]\ncapacity = { factor = 1 }", "no policy or formula"},
       {"[[engine]]\ncapacity = 'gshard'\nmodel = { preset = 'tiny-dense' }", "is dense"},
       {"path = 'x'", "either 'preset' or 'path'"},
+      {std::string(5000, '.'), "s.toml:3: the line has more than 4096 dots"},
       {"[vary", "s.toml:3: not valid TOML"},
   }));
   CHECK_THROWS_WITH(parse(row.first), ContainsSubstring(row.second));
