@@ -13,6 +13,8 @@ set(COBATCH_FLOAT_FLAGS -ffp-contract=off -fno-math-errno -fno-trapping-math)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)  # false alarms inside std::string (GCC bug 105329)
+elseif(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  add_compile_options(-Wno-deprecated-declarations)  # false alarms inside std::stable_sort of libstdc++ 12
 endif()
 
 # For code outside the hot loops, which compiles much sooner this way.

@@ -1,5 +1,3 @@
-add_compile_options(${COBATCH_COLD_FLAGS})
-
 # What it takes to hash a run. A library of its own, so that a cross build can check hashes without the rest.
 file(GLOB tracing CONFIGURE_DEPENDS record/hash.cpp targets/*.cpp)
 add_library(cobatch_tracing STATIC ${tracing})
@@ -7,6 +5,7 @@ target_link_libraries(cobatch_tracing PUBLIC cobatch_engine PRIVATE xxhash)
 cobatch_group_by_folder(cobatch_tracing ${tracing})
 target_compile_definitions(cobatch_tracing PUBLIC COBATCH_VERSION="${PROJECT_VERSION}")
 
+add_compile_options(${COBATCH_COLD_FLAGS})
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${tracing} ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cpp)
 add_library(cobatch_harness STATIC ${sources})

@@ -6,21 +6,15 @@
 
 namespace cobatch {
 
-Type Type::flag() { return {.kind = Kind::kFlag}; }
-Type Type::integer(double least, double most) { return {Kind::kInteger, least, most}; }
-Type Type::number(double least, double most) { return {Kind::kNumber, least, most}; }
-Type Type::positive(double most) { return {Kind::kNumber, 0, most, true}; }
-Type Type::text() { return {.kind = Kind::kText}; }
-Type Type::choice(std::span<const std::string_view> names) {
-  return {.kind = Kind::kChoice, .names = {names.begin(), names.end()}};
-}
-Type Type::list(Type item, double most) {
-  return {.kind = Kind::kList, .least = 1, .most = most, .inner = {std::move(item)}};
-}
-Type Type::table(std::vector<Key> keys) { return {.kind = Kind::kTable, .keys = std::move(keys)}; }
-Type Type::either(Type first, Type second) {
-  return {.kind = Kind::kEither, .inner = {std::move(first), std::move(second)}};
-}
+Type Type::flag() { return {Kind::kFlag, 0, 0, false, {}, {}, {}}; }
+Type Type::integer(double least, double most) { return {Kind::kInteger, least, most, false, {}, {}, {}}; }
+Type Type::number(double least, double most) { return {Kind::kNumber, least, most, false, {}, {}, {}}; }
+Type Type::positive(double most) { return {Kind::kNumber, 0, most, true, {}, {}, {}}; }
+Type Type::text() { return {Kind::kText, 0, 0, false, {}, {}, {}}; }
+Type Type::choice(std::span<const std::string_view> names) { return {Kind::kChoice, 0, 0, false, {names.begin(), names.end()}, {}, {}}; }
+Type Type::list(Type item, double most) { return {Kind::kList, 1, most, false, {}, {std::move(item)}, {}}; }
+Type Type::table(std::vector<Key> keys) { return {Kind::kTable, 0, 0, false, {}, {}, std::move(keys)}; }
+Type Type::either(Type first, Type second) { return {Kind::kEither, 0, 0, false, {}, {std::move(first), std::move(second)}, {}}; }
 
 std::string Type::describe() const {
   switch (kind) {

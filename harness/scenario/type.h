@@ -19,9 +19,9 @@ struct Type {
   double least = 0;  // the bounds of a number, or of a list's length
   double most = 0;
   bool above_least = false;
-  std::vector<std::string_view> names{};  // of a choice
-  std::vector<Type> inner{};              // a list's items, or the alternatives
-  std::vector<Key> keys{};
+  std::vector<std::string_view> names;  // of a choice
+  std::vector<Type> inner;              // a list's items, or the alternatives
+  std::vector<Key> keys;
 
   static Type flag();
   static Type integer(double least, double most);

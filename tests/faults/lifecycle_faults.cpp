@@ -65,7 +65,8 @@ struct ShortRecompute final : FaultyOps {
   void store_kv(ConstRows keys, ConstRows values, std::span<const Segment> segments,
                 const KvPages& cache) override {
     std::vector<Segment> stored(segments.begin(), segments.end());
-    for (size_t i = 0; i < stored.size(); ++i)
+    const bool poisoning = keys.stride == 0;  // no step is running then
+    for (size_t i = 0; i < stored.size() && !poisoning; ++i)
       stored[i].rows -= facts->running[i].generated() > 0 && !facts->running[i].decoding() ? 1 : 0;
     FaultyOps::store_kv(keys, values, stored, cache);
   }
