@@ -41,7 +41,7 @@ def output_of(*command: object) -> str:
     return subprocess.run([str(part) for part in command], check=True, capture_output=True, text=True).stdout
 
 
-def time_ours(args: argparse.Namespace, work: Work) -> Any:
+def time_ours(args: argparse.Namespace, work: Work) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         result = Path(scratch, "bench.json")
         sizes = ["--prompt", work.prompt, "--batch", work.batch, "--max-tokens", work.steps]
@@ -49,7 +49,7 @@ def time_ours(args: argparse.Namespace, work: Work) -> Any:
         output_of(
             args.build / "cobatch", "bench", "--model", args.config, *sizes, "--repeats", repeats, "--json", result
         )
-        return json.loads(result.read_text())
+        return dict(json.loads(result.read_text()))
 
 
 def time_peer(command: str, args: argparse.Namespace, work: Work, threads: int) -> float:
@@ -61,7 +61,7 @@ def time_peer(command: str, args: argparse.Namespace, work: Work, threads: int) 
     return statistics.median(float(row[6 if work.is_prefill else 8]) for row in rows)
 
 
-def limit(config: Any, work: Work, hardware: Any) -> float:
+def limit(config: dict[str, int], work: Work, hardware: dict[str, float]) -> float:
     """Tokens per second that the measured bandwidth and peak rate allow, if tokens choose experts evenly."""
     hidden, experts, k = config["hidden_size"], config["num_experts"], config["num_experts_per_tok"]
     heads = 2 * (config["num_attention_heads"] + config["num_key_value_heads"]) * config["head_dim"]

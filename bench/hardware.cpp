@@ -36,7 +36,7 @@ double multiply(size_t rounds) {
       sum = pinned(sum);
     }
   }
-  const size_t products_per_lane = sizeof(float) / sizeof(Operand);
+  const size_t products_per_lane = std::is_same_v<Operand, Bf16> ? 2 : 1;
   return static_cast<double>(2 * rounds * kAccumulators * kLanes * products_per_lane);
 }
 

@@ -38,7 +38,7 @@ size_t Paging::resume(Sequence& sequence) {
   return sequence.computed;
 }
 
-void Paging::grow(Sequence& sequence, size_t tokens) {
+void Paging::grow(Sequence& sequence, size_t tokens) const {
   while (sequence.pages.size() * parts_.page_size < tokens) sequence.pages.push_back(parts_.pages->take());
 }
 

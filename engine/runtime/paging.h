@@ -16,7 +16,7 @@ class Paging {
 
   // Starts a sequence from whatever prefix is cached, and returns its length.
   size_t resume(Sequence& sequence);
-  void grow(Sequence& sequence, size_t tokens);
+  void grow(Sequence& sequence, size_t tokens) const;
   void publish(const Sequence& sequence, size_t computed_before);
   void release(Sequence& sequence);
 

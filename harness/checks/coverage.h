@@ -29,7 +29,7 @@ class Coverage {
   };
 
   void add_written(const Case& batch, const Trial& trial);
-  void add_gaps(size_t axis, std::vector<std::string>& gaps) const;
+  void add_gaps(size_t index, std::vector<std::string>& gaps) const;
 
   const Scenario& scenario_;
   const Target& target_;

@@ -11,10 +11,14 @@ Type Type::integer(double least, double most) { return {Kind::kInteger, least, m
 Type Type::number(double least, double most) { return {Kind::kNumber, least, most, false, {}, {}, {}}; }
 Type Type::positive(double most) { return {Kind::kNumber, 0, most, true, {}, {}, {}}; }
 Type Type::text() { return {Kind::kText, 0, 0, false, {}, {}, {}}; }
-Type Type::choice(std::span<const std::string_view> names) { return {Kind::kChoice, 0, 0, false, {names.begin(), names.end()}, {}, {}}; }
+Type Type::choice(std::span<const std::string_view> names) {
+  return {Kind::kChoice, 0, 0, false, {names.begin(), names.end()}, {}, {}};
+}
 Type Type::list(Type item, double most) { return {Kind::kList, 1, most, false, {}, {std::move(item)}, {}}; }
 Type Type::table(std::vector<Key> keys) { return {Kind::kTable, 0, 0, false, {}, {}, std::move(keys)}; }
-Type Type::either(Type first, Type second) { return {Kind::kEither, 0, 0, false, {}, {std::move(first), std::move(second)}, {}}; }
+Type Type::either(Type first, Type second) {
+  return {Kind::kEither, 0, 0, false, {}, {std::move(first), std::move(second)}, {}};
+}
 
 std::string Type::describe() const {
   switch (kind) {

@@ -38,9 +38,7 @@ struct Type {
     return choice(enum_names(Enum{}));
   }
 
-  bool admits(double value) const {
-    return value >= least && value <= most && !(above_least && value == least);
-  }
+  bool admits(double value) const { return (above_least ? value > least : value >= least) && value <= most; }
 
   // Such as "a whole number from 1 to 8".
   std::string describe() const;

@@ -98,7 +98,8 @@ class Route(CliTest):
 
 class Sweep(CliTest):
     def test_lists_give_a_row_each(self):
-        engine = '[[engine]]\ncapacity = { policy = ["megatron", "tutel"], factor = [0.5, 4, 8] }\nexpect = ["dependent", "invariant"]'
+        engine = '[[engine]]\ncapacity = { policy = ["megatron", "tutel"], factor = [0.5, 4, 8] }\n'
+        engine += 'expect = ["dependent", "invariant"]'
         rows = self.results(SMALL + engine)
         self.assertEqual([row["engine"] for row in rows[:4]], ["megatron 0.5", "megatron 4", "megatron 8", "tutel 0.5"])
         self.assertEqual([row["verdict"] for row in rows[:3]], ["dependent", "invariant", "invariant"])

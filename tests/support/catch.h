@@ -9,8 +9,6 @@
 using Catch::Matchers::ContainsSubstring;
 #else
 #include <catch2/catch.hpp>
-inline auto ContainsSubstring(
-    const std::string& text) {  // NOLINT(readability-identifier-naming): version 3's name
-  return Catch::Matchers::Contains(text);
-}
+// NOLINTNEXTLINE(readability-identifier-naming): version 3's name
+inline auto ContainsSubstring(const std::string& text) { return Catch::Matchers::Contains(text); }
 #endif
