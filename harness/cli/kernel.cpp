@@ -35,12 +35,15 @@ struct Arguments {
 bool is_builtin(const std::string& name) { return find_name(name, enum_names(KernelMode{})).has_value(); }
 
 std::unique_ptr<Kernel> open_named(const std::string& name, const Arguments& arguments) {
-  if (is_builtin(name)) return open_builtin(parse_enum<KernelMode>("kernel", name), arguments.isa.value_or(available_isas().back()));
+  if (is_builtin(name))
+    return open_builtin(parse_enum<KernelMode>("kernel", name),
+                        arguments.isa.value_or(available_isas().back()));
   return arguments.blas.empty() ? open_plugin(name) : open_blas(name);
 }
 
 std::unique_ptr<Runner> isolate(const std::string& name, const Arguments& arguments) {
-  return run_isolated([=] { return open_named(name, arguments); }, arguments.timeout.value_or(kDefaultTimeoutSeconds));
+  return run_isolated([=] { return open_named(name, arguments); },
+                      arguments.timeout.value_or(kDefaultTimeoutSeconds));
 }
 
 bool is_record(const std::string& path) {
@@ -53,7 +56,8 @@ bool is_record(const std::string& path) {
 std::string command_text(const Arguments& arguments) {
   std::string text = "cobatch kernel";
   const auto add = [&](std::string_view option, const std::string& value) {
-    if (!value.empty()) text += fmt::format("{} {}", option, shell_word(value.starts_with('-') ? "./" + value : value));
+    if (!value.empty())
+      text += fmt::format("{} {}", option, shell_word(value.starts_with('-') ? "./" + value : value));
   };
   const auto add_number = [&](std::string_view option, const auto& value) {
     if (value) add(option, fmt::to_string(*value));
@@ -95,15 +99,19 @@ Request make_request(const Arguments& arguments) {
   request.settings.sweep = arguments.sweep;
   request.settings.threads = arguments.threads.value_or(1);
   for (const std::string& check : arguments.skip) request.settings.skip.push_back(parse_skip(check));
-  if (!arguments.precision.empty()) request.settings.precision = parse_dtype("precision", arguments.precision);
+  if (!arguments.precision.empty())
+    request.settings.precision = parse_dtype("precision", arguments.precision);
   request.require_same_bits = arguments.require_same_bits;
   request.save_call = arguments.save_call;
-  request.replay = [&](const Result& result, std::optional<size_t> rows) { return replay_text(arguments, result, rows); };
+  request.replay = [&](const Result& result, std::optional<size_t> rows) {
+    return replay_text(arguments, result, rows);
+  };
   return request;
 }
 
 Exit kernel_command(const Arguments& arguments) {
-  if (arguments.plugin.empty() == arguments.blas.empty()) throw InputError("name either a PLUGIN or --blas LIB");
+  if (arguments.plugin.empty() == arguments.blas.empty())
+    throw InputError("name either a PLUGIN or --blas LIB");
   if (arguments.isa && !is_builtin(arguments.plugin) && !is_builtin(arguments.against))
     throw InputError("--isa applies only to the kernels 'invariant' and 'adaptive'");
   const Output json(arguments.json);
@@ -117,7 +125,9 @@ Exit kernel_command(const Arguments& arguments) {
     request.old_kernel = old.get();
   }
   Progress progress;
-  request.progress = [&](std::string_view what, size_t done, size_t total) { progress.show(what, done, total); };
+  request.progress = [&](std::string_view what, size_t done, size_t total) {
+    progress.show(what, done, total);
+  };
   Record record = check_kernel(*isolate(arguments.plugin + arguments.blas, arguments), request);
   record.command = command_text(arguments);
   progress.clear();
@@ -137,21 +147,27 @@ void cobatch::add_kernel(CommandLine& line) {
                              "  cobatch kernel adaptive --op matmul --shape 2048x768\n"
                              "  cobatch kernel new.so --against old.so --markdown review.md");
   kernel::Arguments& arguments = command.runs(kernel::kernel_command);
-  command.text("PLUGIN", "", arguments.plugin, "A shared library, or the engine's kernels: invariant, adaptive");
+  command.text("PLUGIN", "", arguments.plugin,
+               "A shared library, or the engine's kernels: invariant, adaptive");
   command.text("--blas", "LIB", arguments.blas, "A library that exports cblas_sgemm");
   command.repeatable("--op", "NAME", arguments.ops, "Check only this op");
   command.repeatable("--dtype", "NAME", arguments.dtypes, "Check only this dtype: f32, bf16, f16");
   command.repeatable("--shape", "SHAPE", arguments.shapes, "Sizes of the op, such as 2048x768 for a matmul");
-  command.text("--model", "MODEL", arguments.model, "Take the shapes of a preset, a checkpoint or a config.json");
+  command.text("--model", "MODEL", arguments.model,
+               "Take the shapes of a preset, a checkpoint or a config.json");
   command.number<size_t>("--max-rows", arguments.max_rows, 2, kernel::kMaxRows, "The largest batch");
-  command.number<size_t>("--sweep", arguments.sweep, 2, kernel::kMaxRows, "Try every row count up to this one");
+  command.number<size_t>("--sweep", arguments.sweep, 2, kernel::kMaxRows,
+                         "Try every row count up to this one");
   command.count("--threads", arguments.threads, kMaxThreads, "Threads for the sweeps (default 1)");
   command.repeatable("--skip", "CHECK", arguments.skip, "Leave out a check, such as alignment");
-  command.text("--precision", "DTYPE", arguments.precision, "What the operands of products may be rounded to");
+  command.text("--precision", "DTYPE", arguments.precision,
+               "What the operands of products may be rounded to");
   command.choice("--isa", arguments.isa, "Instruction set of the engine's kernels");
-  command.text("--against", "OLD", arguments.against, "Compare bits and speed with a library, or a file from --json");
+  command.text("--against", "OLD", arguments.against,
+               "Compare bits and speed with a library, or a file from --json");
   command.flag("--require-same-bits", arguments.require_same_bits, "Fail if the bits changed");
-  command.number<double>("--timeout", arguments.timeout, 0.01, 1e6, "Seconds after which a call has hung (default 60)");
+  command.number<double>("--timeout", arguments.timeout, 0.01, 1e6,
+                         "Seconds after which a call has hung (default 60)");
   add_json_option(command, arguments.json);
   command.text("--markdown", "FILE", arguments.markdown, "Write the result for a reviewer");
   command.text("--save-call", "FILE", arguments.save_call, "Write the smallest failing call as safetensors");

@@ -119,21 +119,6 @@ namespace {
 
 constexpr size_t kMaxRecordBytes = size_t{256} << 20;
 
-template <class T>
-void read_into(const nlohmann::json& json, T& value) {
-  if constexpr (Named<T>) {
-    value = parse_enum<T>("name", json.get<std::string>());
-  } else if constexpr (Listed<T>) {
-    fields(value, [&](const char* name, auto& field) { read_into(json.at(name), field); });
-  } else if constexpr (requires { value.has_value(); }) {
-    if (!json.is_null()) read_into(json, value.emplace());
-  } else if constexpr (requires { value.emplace_back(); }) {
-    for (const auto& item : json.get_ref<const nlohmann::json::array_t&>()) read_into(item, value.emplace_back());
-  } else {
-    json.get_to(value);
-  }
-}
-
 }  // namespace
 
 template <class T>
@@ -147,9 +132,10 @@ T deserialise(std::string_view text, const std::string& origin) {
   T value;
   try {
     if (json.contains("format") && json.at("format") != kFormat) {
-      throw InputError("it has format {}, and this cobatch reads format {}", json.at("format").dump(), kFormat);
+      throw InputError("it has format {}, and this cobatch reads format {}", json.at("format").dump(),
+                       kFormat);
     }
-    read_into(json, value);
+    decode(json, value, "record");
   } catch (const std::exception& error) {
     throw InputError("{}: not a usable record of `cobatch kernel`: {:.200}", origin, error.what());
   }
@@ -162,7 +148,11 @@ template std::string serialise(const Description&);
 template Result deserialise(std::string_view, const std::string&);
 template Description deserialise(std::string_view, const std::string&);
 
-Record read_record(const std::string& path) { return deserialise<Record>(read_file(path, kMaxRecordBytes), path); }
+Record read_record(const std::string& path) {
+  auto record = deserialise<Record>(read_file(path, kMaxRecordBytes), path);
+  if (record.kernel.name.empty()) throw InputError("{}: not a record of `cobatch kernel`", path);
+  return record;
+}
 
 std::string shape_text(const Shape& shape) { return fmt::format("{}", fmt::join(shape, "x")); }
 

@@ -16,7 +16,16 @@ namespace cobatch::kernel {
 constexpr int kFormat = 1;
 
 enum class Op : uint8_t {
-  kMatmul, kGroupedMatmul, kMoe, kRmsNorm, kAddRmsNorm, kSoftmax, kAttention, kTopK, kCombine, kRowwise
+  kMatmul,
+  kGroupedMatmul,
+  kMoe,
+  kRmsNorm,
+  kAddRmsNorm,
+  kSoftmax,
+  kAttention,
+  kTopK,
+  kCombine,
+  kRowwise
 };
 constexpr auto enum_names(Op) {
   return spellings("matmul", "grouped_matmul", "moe", "rms_norm", "add_rms_norm", "softmax", "attention",
@@ -28,7 +37,18 @@ constexpr auto enum_names(Dtype) { return spellings("f32", "bf16", "f16", "i32",
 
 // Those up to kThreads look for a dependence. kBounds and kCrash watch every call.
 enum class Check : uint8_t {
-  kRepeats, kRows, kExperts, kChunks, kPosition, kMemory, kNeighbours, kAlignment, kThreads, kAccuracy, kBounds, kCrash
+  kRepeats,
+  kRows,
+  kExperts,
+  kChunks,
+  kPosition,
+  kMemory,
+  kNeighbours,
+  kAlignment,
+  kThreads,
+  kAccuracy,
+  kBounds,
+  kCrash
 };
 constexpr auto enum_names(Check) {
   return spellings("repeats", "rows", "experts", "chunks", "position", "memory", "neighbours", "alignment",
@@ -65,7 +85,7 @@ struct Batch {
 struct Finding {
   Check check = Check::kRows;
   size_t threshold = 0;  // the smallest size that failed
-  std::string unit{};      // what it counts, such as "row" or "key"
+  std::string unit{};    // what it counts, such as "row" or "key"
   std::string text{};
   std::optional<Batch> reference{};  // the call that `call` should have agreed with
   Batch call{};
@@ -96,7 +116,7 @@ struct Change {
   bool same_bits = true;
   std::string where;
   size_t sampled = 0;
-  size_t changed = 0;  // of those sampled
+  size_t changed = 0;       // of those sampled
   uint64_t median_ulp = 0;  // among those changed
   uint64_t max_ulp = 0;
   std::vector<double> speed_ratios;  // for each timing; above 1 is faster than the baseline
@@ -110,17 +130,17 @@ struct Result {
   Verdict verdict = Verdict::kInconclusive;
   bool declined = false;
 
-  size_t swept = 0;           // every row count up to this one ran
-  std::vector<size_t> edges{};  // and these larger ones
+  size_t swept = 0;               // every row count up to this one ran
+  std::vector<size_t> edges{};    // and these larger ones
   std::vector<size_t> threads{};  // the first is that of the sweep. Empty if the kernel chooses
   std::vector<Check> checks{};
   size_t calls = 0;
 
   std::vector<size_t> switches{};            // complete up to `swept`
   std::vector<size_t> first_row_switches{};  // likewise
-  std::vector<std::string> agreeing{};       // each entry is the row counts that give the first row the same bits
-  std::vector<size_t> expert_switches{};     // in rows per expert
-  std::optional<double> error{};             // the worst against float64, where 1 is the most allowed
+  std::vector<std::string> agreeing{};  // each entry is the row counts that give the first row the same bits
+  std::vector<size_t> expert_switches{};  // in rows per expert
+  std::optional<double> error{};          // the worst against float64, where 1 is the most allowed
   std::vector<Finding> findings{};
 
   std::vector<Timing> timings{};

@@ -7,7 +7,9 @@ namespace cobatch::kernel {
 namespace {
 
 // The largest relative error of one rounding.
-double roundoff(Dtype dtype) { return dtype == Dtype::kBf16 ? 0x1p-8 : dtype == Dtype::kF16 ? 0x1p-11 : 0x1p-24; }
+double roundoff(Dtype dtype) {
+  return dtype == Dtype::kBf16 ? 0x1p-8 : dtype == Dtype::kF16 ? 0x1p-11 : 0x1p-24;
+}
 
 // Allows any order of fp32 additions, operands and partial sums in the narrowest dtype (at about ten standard
 // deviations), and the rounding of the result.
@@ -22,7 +24,8 @@ double allowance(const Exact& exact, Dtype dtype, double operand_roundoff, size_
 std::vector<size_t> rows_to_judge(size_t rows, size_t cost) {
   const size_t wanted = std::clamp<size_t>(2'000'000 / cost, 3, 32);
   std::vector<size_t> chosen;
-  for (size_t i = 0; i < std::min(rows, wanted); ++i) chosen.push_back(rows <= wanted ? i : i * (rows - 1) / (wanted - 1));
+  for (size_t i = 0; i < std::min(rows, wanted); ++i)
+    chosen.push_back(rows <= wanted ? i : i * (rows - 1) / (wanted - 1));
   return chosen;
 }
 
@@ -42,7 +45,8 @@ std::optional<Inaccuracy> judge_accuracy(const Rig& rig, Dtype precision) {
   std::optional<Inaccuracy> worst = find_non_finite(rig);
   if (worst) return worst;
   const Problem::Traits& traits = rig.problem().traits();
-  const double operand_roundoff = std::max(roundoff(rig.call().dtype), traits.has_products ? roundoff(precision) : 0);
+  const double operand_roundoff =
+      std::max(roundoff(rig.call().dtype), traits.has_products ? roundoff(precision) : 0);
   std::vector<Dtype> dtypes;
   for (const Tensor& tensor : rig.call().tensors) {
     if (tensor.is_written()) dtypes.insert(dtypes.end(), tensor.row_size(), tensor.dtype);
@@ -54,7 +58,10 @@ std::optional<Inaccuracy> judge_accuracy(const Rig& rig, Dtype precision) {
       const double allowed = allowance(exact[i], dtypes[i], operand_roundoff, traits.terms);
       const double error = std::abs(got[i] - exact[i].value) / allowed;
       if (worst && error <= worst->error) continue;
-      worst = {error, fmt::format("output {} of row {} is {}, where float64 gives {:.9g} and rounding explains {:.2g}", i, row, got[i], exact[i].value, allowed)};
+      worst = {
+          error,
+          fmt::format("output {} of row {} is {}, where float64 gives {:.9g} and rounding explains {:.2g}", i,
+                      row, got[i], exact[i].value, allowed)};
     }
   }
   return worst;

@@ -1,5 +1,5 @@
 // A sequence's odd positions all have the same key, so they get the same probability. In half of the
-// dimensions, only they have values, and those cancel within the first 8, 16, ... or 1024 positions.
+// dimensions, only they have values, and those cancel within the first 8, 16, ... or 2048 positions.
 #include <algorithm>
 #include <cmath>
 
@@ -11,9 +11,15 @@ namespace {
 class Attention final : public Problem {
  public:
   Attention(Call call, const Shape& shape)
-      : Problem(std::move(call), {.cost = 512 * shape[0] * shape[2], .terms = shape[2] + shape[3], .witnesses = 4,
-                                  .has_products = true, .keys = shape[3]}),
-        heads_(shape[0]), kv_heads_(shape[1]), head_dim_(shape[2]), longest_(shape[3]) {}
+      : Problem(std::move(call), {.cost = 512 * shape[0] * shape[2],
+                                  .terms = shape[2] + shape[3],
+                                  .witnesses = 4,
+                                  .has_products = true,
+                                  .keys = shape[3]}),
+        heads_(shape[0]),
+        kv_heads_(shape[1]),
+        head_dim_(shape[2]),
+        longest_(shape[3]) {}
 
   void lay_out(std::vector<Member>& members, Stage& stage) override {
     auto* query_starts = stage.place(3, members.size() + 1).as<uint32_t>();
@@ -21,7 +27,8 @@ class Attention final : public Problem {
     query_starts[0] = key_starts[0] = 0;
     for (size_t i = 0; i < members.size(); ++i) {
       Member& member = members[i];
-      if (member.keys == 0) member.keys = member.id % kSweepStride == 0 ? longest_ : std::min(longest_, 1 + member.id * 7 % 19);
+      if (member.keys == 0)
+        member.keys = member.id % kSweepStride == 0 ? longest_ : std::min(longest_, 1 + member.id * 7 % 19);
       query_starts[i + 1] = query_starts[i] + member.queries;
       key_starts[i + 1] = key_starts[i] + member.keys;
     }
@@ -67,7 +74,9 @@ class Attention final : public Problem {
  private:
   static constexpr size_t kDistinctSequences = 5;
 
-  size_t period(size_t tensor) const override { return tensor == 0 ? kDistinctRows : kDistinctSequences * longest_; }
+  size_t period(size_t tensor) const override {
+    return tensor == 0 ? kDistinctRows : kDistinctSequences * longest_;
+  }
 
   void draw_row(size_t tensor, size_t id, Random random, std::span<float> values) const override {
     const size_t position = id % longest_;
@@ -78,7 +87,7 @@ class Attention final : public Problem {
     }
     draw_wide(random, -3, 4, values);
     for (size_t i = 0; i < values.size(); i += 2) {
-      const size_t span = size_t{8} << (i / 2 % 8);
+      const size_t span = std::min(size_t{8} << (i / 2 % 9), longest_ / 2 * 2);
       values[i] = 0;
       if (position % 2 == 0 || position >= span) continue;
       draw_wide(sequence.fork(i).fork(std::min(position, span - position)), -3, 6, values.subspan(i, 1));
@@ -97,13 +106,16 @@ class Attention final : public Problem {
 std::unique_ptr<Problem> make_attention(Dtype dtype, const Shape& shape) {
   const Shape queries{0, shape[0], shape[2]};
   const Shape keys{0, shape[1], shape[2]};
-  return std::make_unique<Attention>(
-      Call{Op::kAttention, dtype,
-           {{"q", Role::kInput, dtype, queries}, {"k", Role::kInput, dtype, keys}, {"v", Role::kInput, dtype, keys},
-            {"query_starts", Role::kInput, Dtype::kI32, {0}}, {"key_starts", Role::kInput, Dtype::kI32, {0}},
-            {"y", Role::kOutput, dtype, queries}},
-           1 / std::sqrt(static_cast<float>(shape[2]))},
-      shape);
+  return std::make_unique<Attention>(Call{Op::kAttention,
+                                          dtype,
+                                          {{"q", Role::kInput, dtype, queries},
+                                           {"k", Role::kInput, dtype, keys},
+                                           {"v", Role::kInput, dtype, keys},
+                                           {"query_starts", Role::kInput, Dtype::kI32, {0}},
+                                           {"key_starts", Role::kInput, Dtype::kI32, {0}},
+                                           {"y", Role::kOutput, dtype, queries}},
+                                          1 / std::sqrt(static_cast<float>(shape[2]))},
+                                     shape);
 }
 
 }  // namespace cobatch::kernel

@@ -16,8 +16,8 @@ std::vector<size_t> changed_sizes(const Result& old, const Fingerprint& now) {
   for (size_t i = 0; i < now.sizes.size(); ++i) {
     const size_t place = std::ranges::find(before.sizes, now.sizes[i]) - before.sizes.begin();
     if (place >= std::min(before.sizes.size(), before.hashes.size())) {
-      throw InputError("the baseline has no call of {} with {}; it must be made with the same options", label(old),
-                       counted(now.sizes[i], now.unit));
+      throw InputError("the baseline has no call of {} with {}; it must be made with the same options",
+                       label(old), counted(now.sizes[i], now.unit));
     }
     if (before.hashes[place] != now.hashes[i]) changed.push_back(now.sizes[i]);
   }
@@ -54,7 +54,8 @@ Change compare_with(const Result& old, const Result& now) {
     const std::vector<size_t> changed = changed_sizes(old, print);
     if (changed.empty()) continue;
     if (print.unit == "row") measure_ulp(sample_at(old, changed[0]), sample_at(now, changed[0]), change);
-    change.where += fmt::format("{}{} {}s", change.same_bits ? "" : "; ", ranges_text(changed, print.sizes), print.unit);
+    change.where +=
+        fmt::format("{}{} {}s", change.same_bits ? "" : "; ", ranges_text(changed, print.sizes), print.unit);
     change.same_bits = false;
   }
   for (const Timing& timing : now.timings) {

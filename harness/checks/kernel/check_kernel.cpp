@@ -11,7 +11,8 @@ namespace cobatch::kernel {
 namespace {
 
 template <class T>
-std::vector<T> choose_among(const std::vector<T>& asked, const std::vector<T>& offered, const Description& kernel) {
+std::vector<T> choose_among(const std::vector<T>& asked, const std::vector<T>& offered,
+                            const Description& kernel) {
   for (const T item : asked) {
     if (std::ranges::count(offered, item) == 0) throw InputError("{} has no {}", kernel.name, name_of(item));
   }
@@ -34,12 +35,15 @@ std::vector<Shape> choose_shapes(Op op, const Request& request) {
 
 std::vector<Job> plan_jobs(const Description& kernel, const Request& request) {
   const std::vector<Op> ops = choose_among(request.ops, kernel.ops, kernel);
-  if (ops.size() > 1 && !request.shapes.empty()) throw InputError("a shape needs one op: choose it with --op");
-  if (request.settings.threads > 1 && !kernel.takes_threads) throw InputError("the threads of {} cannot be set", kernel.name);
+  if (ops.size() > 1 && !request.shapes.empty())
+    throw InputError("a shape needs one op: choose it with --op");
+  if (request.settings.threads > 1 && !kernel.takes_threads)
+    throw InputError("the threads of {} cannot be set", kernel.name);
   std::vector<Job> jobs;
   for (const Op op : ops) {
     const std::vector<Shape> shapes = choose_shapes(op, request);
-    if (shapes.empty() && (ops.size() == 1 || !request.ops.empty())) throw InputError("the model {} has no {}", request.model, name_of(op));
+    if (shapes.empty() && (ops.size() == 1 || !request.ops.empty()))
+      throw InputError("the model {} has no {}", request.model, name_of(op));
     for (const Dtype dtype : choose_among(request.dtypes, kernel.dtypes, kernel)) {
       for (const Shape& shape : shapes) jobs.push_back({op, dtype, shape, request.settings});
     }
@@ -47,7 +51,9 @@ std::vector<Job> plan_jobs(const Description& kernel, const Request& request) {
   return jobs;
 }
 
-bool broke(const Result& result) { return std::ranges::count(result.findings, Check::kCrash, &Finding::check) > 0; }
+bool broke(const Result& result) {
+  return std::ranges::count(result.findings, Check::kCrash, &Finding::check) > 0;
+}
 
 const Result& find_result(const Record& record, const Job& job, const std::string& path) {
   const std::string wanted = label({.op = job.op, .dtype = job.dtype, .shape = job.shape});
@@ -57,9 +63,11 @@ const Result& find_result(const Record& record, const Job& job, const std::strin
 }
 
 Result examine_old(Runner& runner, Job job) {
-  job.settings.skip = {Check::kExperts, Check::kChunks, Check::kPosition, Check::kMemory, Check::kNeighbours, Check::kAlignment, Check::kThreads};
+  job.settings.skip = {Check::kExperts,    Check::kChunks,    Check::kPosition, Check::kMemory,
+                       Check::kNeighbours, Check::kAlignment, Check::kThreads};
   Result result = runner.examine(job);
-  if (broke(result)) throw RunError("the old kernel broke on {}. {}", label(result), result.findings.back().text);
+  if (broke(result))
+    throw RunError("the old kernel broke on {}. {}", label(result), result.findings.back().text);
   return result;
 }
 
@@ -89,20 +97,25 @@ void conclude(const Request& request, Record& record) {
     if (result.change) record.same_bits = record.same_bits.value_or(true) && result.change->same_bits;
   }
   for (const Result& result : record.results) {
-    if (result.declined && (named || !covered.contains({result.op, result.dtype}))) verdicts.insert(Verdict::kInconclusive);
+    if (result.declined && (named || !covered.contains({result.op, result.dtype})))
+      verdicts.insert(Verdict::kInconclusive);
   }
-  for (const Verdict verdict : {Verdict::kInvariant, Verdict::kInconclusive, Verdict::kDependent, Verdict::kNondeterministic}) {
+  for (const Verdict verdict :
+       {Verdict::kInvariant, Verdict::kInconclusive, Verdict::kDependent, Verdict::kNondeterministic}) {
     if (verdicts.contains(verdict)) record.verdict = verdict;
   }
   if (!all_compared && record.same_bits == true) record.same_bits.reset();
   record.switches.assign(switches.begin(), switches.end());
-  record.passed = record.verdict == Verdict::kInvariant && clean && (!request.require_same_bits || record.same_bits == true);
+  record.passed = record.verdict == Verdict::kInvariant && clean &&
+                  (!request.require_same_bits || record.same_bits == true);
 }
 
 void save_smallest_call(Runner& runner, const Request& request, const Record& record) {
   const Result* owner = nullptr;
   const Finding* smallest = nullptr;
-  const auto size = [](const Finding& finding) { return finding.call.rows + finding.call.keys + finding.call.prefill; };
+  const auto size = [](const Finding& finding) {
+    return finding.call.rows + finding.call.keys + finding.call.prefill;
+  };
   for (const Result& result : record.results) {
     for (const Finding& finding : result.findings) {
       if (smallest != nullptr && size(finding) >= size(*smallest)) continue;
@@ -111,7 +124,8 @@ void save_smallest_call(Runner& runner, const Request& request, const Record& re
     }
   }
   if (smallest == nullptr) return;
-  write_file(request.save_call, runner.dump_calls({owner->op, owner->dtype, owner->shape, request.settings}, *smallest));
+  write_file(request.save_call,
+             runner.dump_calls({owner->op, owner->dtype, owner->shape, request.settings}, *smallest));
 }
 
 }  // namespace
@@ -141,11 +155,14 @@ Record check_kernel(Runner& runner, const Request& request) {
     if (broken.contains(job.op)) continue;
     if (request.progress) request.progress(name_of(job.op), &job - jobs.data(), jobs.size());
     Result& result = record.results.emplace_back(runner.examine(job));
-    for (Finding& finding : result.findings) finding.replay = request.replay(result, rows_to_replay(finding, job.settings));
+    for (Finding& finding : result.findings)
+      finding.replay = request.replay(result, rows_to_replay(finding, job.settings));
     if (broke(result)) {
       broken.insert(job.op);
     } else if (record.against && !result.declined) {
-      result.change = compare_with(saved ? find_result(*saved, job, request.old_record) : examine_old(*request.old_kernel, job), result);
+      result.change = compare_with(
+          saved ? find_result(*saved, job, request.old_record) : examine_old(*request.old_kernel, job),
+          result);
     }
   }
   conclude(request, record);

@@ -62,28 +62,44 @@ void Comparer::report(Check check, size_t size, std::string_view unit, const Cal
     add(check, size, unit, pair, seen[0], seen[1]);
     return;
   }
-  findings_.push_back({.check = Check::kRepeats, .threshold = size, .unit = std::string(unit),
-                       .text = fmt::format("With {}, a difference came once and not again: a race, or state left by earlier calls.",
-                                           call_text(rig_.call().op, pair.call)),
-                       .reference = pair.reference, .call = pair.call});
+  findings_.push_back(
+      {.check = Check::kRepeats,
+       .threshold = size,
+       .unit = std::string(unit),
+       .text = fmt::format(
+           "With {}, a difference came once and not again: a race, or state left by earlier calls.",
+           call_text(rig_.call().op, pair.call)),
+       .reference = pair.reference,
+       .call = pair.call});
 }
 
-void Comparer::add(Check check, size_t size, std::string_view unit, const CallPair& pair, const Seen& one, const Seen& other) {
+void Comparer::add(Check check, size_t size, std::string_view unit, const CallPair& pair, const Seen& one,
+                   const Seen& other) {
   const Mismatch found = mismatch(one.outcome, other.outcome);
   const std::vector<float>& before = one.rows[found.rows[0]];
   const std::vector<float>& after = other.rows[found.rows[1]];
   const auto same_bits = [](float a, float b) { return bits_of(a) == bits_of(b); };
   // Integers above 2^24 can differ and still be the same float.
-  const size_t column = (std::ranges::mismatch(before, after, same_bits).in1 - before.begin()) % before.size();
+  const size_t column =
+      (std::ranges::mismatch(before, after, same_bits).in1 - before.begin()) % before.size();
   const Op op = rig_.call().op;
-  Finding finding{.check = check, .threshold = size, .unit = std::string(unit), .reference = pair.reference, .call = pair.call};
-  finding.text = fmt::format("From {} to {}: {} of {} changed. Output {} of row {}{} went from {} to {}.", call_text(op, pair.reference),
-                             check == Check::kRepeats ? "the same again" : call_text(op, pair.call), found.differing,
-                             counted(found.compared, "row"), column, found.rows[0],
-                             found.rows[0] == found.rows[1] ? "" : fmt::format(" (now row {})", found.rows[1]), before[column], after[column]);
-  const bool is_about_order = check != Check::kRepeats && check != Check::kMemory && check != Check::kNeighbours;
-  if (is_about_order && std::ranges::all_of(findings_, [](const Finding& earlier) { return earlier.orders.empty(); }))
-    finding.orders = describe_orders(rig_, {pair.reference, found.rows[0], column}, {pair.call, found.rows[1], column});
+  Finding finding{.check = check,
+                  .threshold = size,
+                  .unit = std::string(unit),
+                  .reference = pair.reference,
+                  .call = pair.call};
+  finding.text = fmt::format(
+      "From {} to {}: {} of {} changed. Output {} of row {}{} went from {} to {}.",
+      call_text(op, pair.reference), check == Check::kRepeats ? "the same again" : call_text(op, pair.call),
+      found.differing, counted(found.compared, "row"), column, found.rows[0],
+      found.rows[0] == found.rows[1] ? "" : fmt::format(" (now row {})", found.rows[1]), before[column],
+      after[column]);
+  const bool is_about_order =
+      check != Check::kRepeats && check != Check::kMemory && check != Check::kNeighbours;
+  if (is_about_order &&
+      std::ranges::all_of(findings_, [](const Finding& earlier) { return earlier.orders.empty(); }))
+    finding.orders =
+        describe_orders(rig_, {pair.reference, found.rows[0], column}, {pair.call, found.rows[1], column});
   findings_.push_back(std::move(finding));
 }
 

@@ -23,8 +23,8 @@ class Comparer {
  public:
   Comparer(Rig& rig, std::vector<Finding>& findings) : rig_(rig), findings_(findings) {}
 
-  // Reports the smallest size at which a pair differs, and returns whether there was one. A small call is tried
-  // on several sets of rows, until `witnesses` rows have been compared.
+  // Reports the smallest size at which a pair differs, and returns whether there was one. A small call is
+  // tried on several sets of rows, until `witnesses` rows have been compared.
   bool scan(Check check, std::string_view unit, std::span<const size_t> sizes, size_t witnesses,
             FunctionRef<CallPair(size_t)> pair_of);
 
@@ -40,7 +40,8 @@ class Comparer {
   };
 
   Seen see(const Batch& batch);
-  void add(Check check, size_t size, std::string_view unit, const CallPair& pair, const Seen& one, const Seen& other);
+  void add(Check check, size_t size, std::string_view unit, const CallPair& pair, const Seen& one,
+           const Seen& other);
 
   Rig& rig_;
   std::vector<Finding>& findings_;

@@ -16,13 +16,20 @@ struct Form {
 
 Form form_of(Op op) {
   switch (op) {
-    case Op::kMatmul: return {"INPUTS x OUTPUTS", {{64, 96}, {777, 33}, {4100, 8}, {2048, 768}}};
-    case Op::kGroupedMatmul: return {"INPUTS x OUTPUTS x EXPERTS", {{64, 48, 4}, {777, 17, 3}, {4100, 4, 4}, {2048, 768, 4}}};
-    case Op::kMoe: return {"HIDDEN x WIDTH x EXPERTS x TOP_K", {{64, 32, 8, 4}, {131, 27, 7, 3}, {1024, 128, 8, 4}}};
-    case Op::kAttention: return {"HEADS x KV_HEADS x HEAD_DIM x KEYS", {{2, 1, 32, 1100}, {3, 1, 40, 531}, {8, 2, 128, 300}}};
-    case Op::kTopK: return {"EXPERTS x TOP_K", {{8, 2}, {61, 5}, {256, 8}}};
-    case Op::kCombine: return {"WIDTH x TOP_K", {{64, 4}, {259, 3}, {2048, 8}}};
-    default: return {"WIDTH", {{64}, {777}, {4096}}};
+    case Op::kMatmul:
+      return {"INPUTS x OUTPUTS", {{64, 96}, {777, 33}, {4100, 8}, {2048, 768}}};
+    case Op::kGroupedMatmul:
+      return {"INPUTS x OUTPUTS x EXPERTS", {{64, 48, 4}, {777, 17, 3}, {4100, 4, 4}, {2048, 768, 4}}};
+    case Op::kMoe:
+      return {"HIDDEN x WIDTH x EXPERTS x TOP_K", {{64, 32, 8, 4}, {131, 27, 7, 3}, {1024, 128, 8, 4}}};
+    case Op::kAttention:
+      return {"HEADS x KV_HEADS x HEAD_DIM x KEYS", {{2, 1, 32, 1100}, {3, 1, 40, 531}, {8, 2, 128, 300}}};
+    case Op::kTopK:
+      return {"EXPERTS x TOP_K", {{8, 2}, {61, 5}, {256, 8}}};
+    case Op::kCombine:
+      return {"WIDTH x TOP_K", {{64, 4}, {259, 3}, {2048, 8}}};
+    default:
+      return {"WIDTH", {{64}, {777}, {4096}}};
   }
 }
 
@@ -32,11 +39,16 @@ std::unique_ptr<Problem> make_problem(const Job& job) {
   switch (job.op) {
     case Op::kMatmul:
     case Op::kGroupedMatmul:
-    case Op::kCombine: return make_product(job.op, job.dtype, job.shape);
-    case Op::kMoe: return make_moe(job.dtype, job.shape);
-    case Op::kAttention: return make_attention(job.dtype, job.shape);
-    case Op::kRowwise: return make_rowwise(job.dtype, job.settings.arrays);
-    default: return make_reduction(job.op, job.dtype, job.shape);
+    case Op::kCombine:
+      return make_product(job.op, job.dtype, job.shape);
+    case Op::kMoe:
+      return make_moe(job.dtype, job.shape);
+    case Op::kAttention:
+      return make_attention(job.dtype, job.shape);
+    case Op::kRowwise:
+      return make_rowwise(job.dtype, job.settings.arrays);
+    default:
+      return make_reduction(job.op, job.dtype, job.shape);
   }
 }
 
@@ -50,7 +62,8 @@ std::vector<Shape> model_shapes(Op op, const ModelConfig& config) {
   const size_t top_k = config.has_experts() ? config.gate.top_k : 0;
   std::vector<Shape> shapes;
   const auto add = [&](Op its_op, const Shape& shape) {
-    if (its_op == op && std::ranges::count(shape, 0) == 0 && std::ranges::count(shapes, shape) == 0) shapes.push_back(shape);
+    if (its_op == op && std::ranges::count(shape, 0) == 0 && std::ranges::count(shapes, shape) == 0)
+      shapes.push_back(shape);
   };
   add(Op::kMatmul, {hidden, config.query_width() + 2 * config.kv_width()});
   add(Op::kMatmul, {config.query_width(), hidden});
@@ -68,7 +81,8 @@ std::vector<Shape> model_shapes(Op op, const ModelConfig& config) {
   add(Op::kAddRmsNorm, {hidden});
   add(Op::kSoftmax, {experts});
   add(Op::kSoftmax, {config.vocab});
-  add(Op::kAttention, {config.heads, config.kv_heads, config.head_dim, std::min(kLongSequence, config.max_positions)});
+  add(Op::kAttention,
+      {config.heads, config.kv_heads, config.head_dim, std::min(kLongSequence, config.max_positions)});
   add(Op::kTopK, {experts, top_k});
   add(Op::kCombine, {hidden, top_k});
   return shapes;
@@ -85,14 +99,16 @@ Shape parse_shape(Op op, std::string_view text) {
   for (size_t start = 0; start <= text.size();) {
     const std::string_view part = text.substr(start, text.find('x', start) - start);
     const auto [end, error] = std::from_chars(part.data(), part.data() + part.size(), shape.emplace_back());
-    if (error != std::errc() || end != part.data() + part.size() || shape.back() == 0 || shape.back() > kMaxDimension)
+    if (error != std::errc() || end != part.data() + part.size() || shape.back() == 0 ||
+        shape.back() > kMaxDimension)
       throw refuse(fmt::format(", each from 1 to {}", kMaxDimension));
     volume *= static_cast<double>(shape.back());
     start += part.size() + 1;
   }
   if (shape.size() != form.defaults[0].size()) throw refuse("");
   if (volume > kMaxVolume) throw refuse(", with a product of at most 2^36");
-  if ((op == Op::kMoe || op == Op::kTopK) && shape.back() > shape[shape.size() - 2]) throw refuse(", with TOP_K at most EXPERTS");
+  if ((op == Op::kMoe || op == Op::kTopK) && shape.back() > shape[shape.size() - 2])
+    throw refuse(", with TOP_K at most EXPERTS");
   if (op == Op::kGroupedMatmul && shape[2] < 2) throw refuse(", with at least 2 EXPERTS");
   if (op == Op::kAttention && (shape[0] % shape[1] != 0 || shape[3] < 2 || shape[3] > kMaxRows))
     throw refuse(fmt::format(", with HEADS a multiple of KV_HEADS, and KEYS from 2 to {}", kMaxRows));
@@ -100,12 +116,14 @@ Shape parse_shape(Op op, std::string_view text) {
 }
 
 Dtype parse_dtype(std::string_view what, std::string_view text) {
-  return static_cast<Dtype>(parse_name(what, text, spellings("f32", "bf16", "f16", "float32", "bfloat16", "float16")) % 3);
+  return static_cast<Dtype>(
+      parse_name(what, text, spellings("f32", "bf16", "f16", "float32", "bfloat16", "float16")) % 3);
 }
 
 Check parse_skip(std::string_view text) {
   const auto check = parse_enum<Check>("check", text);
-  if (check <= Check::kRows || check >= Check::kBounds) throw InputError("the check '{}' cannot be skipped", name_of(check));
+  if (check <= Check::kRows || check >= Check::kBounds)
+    throw InputError("the check '{}' cannot be skipped", name_of(check));
   return check;
 }
 

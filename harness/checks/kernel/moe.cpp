@@ -10,9 +10,17 @@ namespace {
 class Moe final : public Problem {
  public:
   Moe(Call call, const Shape& shape)
-      : Problem(std::move(call), {.cost = 3 * shape[0] * shape[1] * shape[3], .terms = shape[0] + shape[1] + shape[3],
-                                  .witnesses = 8, .has_products = true, .has_experts = shape[2] > shape[3]}),
-        hidden_(shape[0]), width_(shape[1]), experts_(shape[2]), top_k_(shape[3]), inputs_(hidden_), units_(width_) {}
+      : Problem(std::move(call), {.cost = 3 * shape[0] * shape[1] * shape[3],
+                                  .terms = shape[0] + shape[1] + shape[3],
+                                  .witnesses = 8,
+                                  .has_products = true,
+                                  .has_experts = shape[2] > shape[3]}),
+        hidden_(shape[0]),
+        width_(shape[1]),
+        experts_(shape[2]),
+        top_k_(shape[3]),
+        inputs_(hidden_),
+        units_(width_) {}
 
   void fill_weights(const std::vector<Tensor>& tensors) const override {
     for (size_t expert = 0; expert < experts_; ++expert) {
@@ -76,7 +84,8 @@ class Moe final : public Problem {
     std::vector<float> values(hidden_);
     for (size_t rank = 0; rank < width_; ++rank) {
       for (const size_t half : {0, 1}) {
-        draw_wide(Random(is_common(rank) ? experts_ : expert).fork("up").fork(rank / 2).fork(half), scale - 7, scale, values);
+        draw_wide(Random(is_common(rank) ? experts_ : expert).fork("up").fork(rank / 2).fork(half), scale - 7,
+                  scale, values);
         if (half == 1 && is_noise(rank)) inputs_.make_equal(values);
         up.write(((2 * expert + half) * width_ + units_.position(rank)) * hidden_, values);
       }
@@ -122,12 +131,15 @@ class Moe final : public Problem {
 
 std::unique_ptr<Problem> make_moe(Dtype dtype, const Shape& shape) {
   const size_t hidden = shape[0];
-  return std::make_unique<Moe>(Call{Op::kMoe, dtype, {{"x", Role::kInput, dtype, {0, hidden}},
-                                    {"up", Role::kWeights, dtype, {shape[2], 2 * shape[1], hidden}},
-                                    {"down", Role::kWeights, dtype, {shape[2], hidden, shape[1]}},
-                                    {"ids", Role::kInput, Dtype::kI32, {0, shape[3]}},
-                                    {"gates", Role::kInput, Dtype::kF32, {0, shape[3]}},
-                                    {"y", Role::kOutput, dtype, {0, hidden}}}}, shape);
+  return std::make_unique<Moe>(Call{Op::kMoe,
+                                    dtype,
+                                    {{"x", Role::kInput, dtype, {0, hidden}},
+                                     {"up", Role::kWeights, dtype, {shape[2], 2 * shape[1], hidden}},
+                                     {"down", Role::kWeights, dtype, {shape[2], hidden, shape[1]}},
+                                     {"ids", Role::kInput, Dtype::kI32, {0, shape[3]}},
+                                     {"gates", Role::kInput, Dtype::kF32, {0, shape[3]}},
+                                     {"y", Role::kOutput, dtype, {0, hidden}}}},
+                               shape);
 }
 
 }  // namespace cobatch::kernel

@@ -32,9 +32,14 @@ Scale scale_of(Dtype dtype) {
 class Prober {
  public:
   Prober(Rig& rig, const Spot& spot, const SumLayout& layout)
-      : rig_(rig), spot_(spot), layout_(layout), scale_(scale_of(rig.call().dtype)),
-        terms_(rig.problem().traits().terms), outputs_(rig.output(spot.row).size()),
-        calls_left_(std::min(kMaxProbeCalls, kMaxProbeCost / ((spot.batch.rows + 4) * rig.problem().traits().cost))) {
+      : rig_(rig),
+        spot_(spot),
+        layout_(layout),
+        scale_(scale_of(rig.call().dtype)),
+        terms_(rig.problem().traits().terms),
+        outputs_(rig.output(spot.row).size()),
+        calls_left_(
+            std::min(kMaxProbeCalls, kMaxProbeCost / ((spot.batch.rows + 4) * rig.problem().traits().cost))) {
     if (terms_ * outputs_ > kMaxProbedValues) throw TooCostly();
     values_.resize(terms_ * outputs_);
     const Tensor& tensor = rig.call().tensors[layout.terms];
@@ -69,7 +74,9 @@ class Prober {
     float sum = 0;
   };
 
-  float& term(size_t column, size_t index) { return values_[column * layout_.output_stride + index * layout_.term_stride]; }
+  float& term(size_t column, size_t index) {
+    return values_[column * layout_.output_stride + index * layout_.term_stride];
+  }
 
   std::vector<float> launch() {
     if (calls_left_-- == 0) throw TooCostly();
@@ -95,7 +102,8 @@ class Prober {
         for (size_t i = 0; i < terms_; ++i) term(column, i) = terms[i];
       }
       const std::vector<float> sums = launch();
-      std::erase_if(columns_, [&](size_t column) { return bits_of(sums[column]) != bits_of(sums[spot_.column]); });
+      std::erase_if(columns_,
+                    [&](size_t column) { return bits_of(sums[column]) != bits_of(sums[spot_.column]); });
       trials_.push_back({std::move(terms), sums[spot_.column]});
     }
   }
@@ -109,7 +117,8 @@ class Prober {
       const size_t count = std::min(columns_.size(), questions - first);
       for (size_t i = 0; i < count; ++i) {
         const size_t start = (first + i) % windows * scale_.window;
-        for (size_t t = 0; t < terms_; ++t) term(columns_[i], t) = t >= start && t < start + scale_.window ? scale_.one : 0;
+        for (size_t t = 0; t < terms_; ++t)
+          term(columns_[i], t) = t >= start && t < start + scale_.window ? scale_.one : 0;
         term(columns_[i], pairs[(first + i) / windows].first) = scale_.huge;
         term(columns_[i], pairs[(first + i) / windows].second) = -scale_.huge;
       }
@@ -158,7 +167,8 @@ std::vector<std::string> describe_orders(Rig& rig, const Spot& one, const Spot& 
     }
   }
   if (trees.size() == 2 && words[0] == words[1])
-    words[1] = trees[0].same_as(trees[1]) ? "the same order, so something else rounds differently" : "the same outline, with some terms in other places";
+    words[1] = trees[0].same_as(trees[1]) ? "the same order, so something else rounds differently"
+                                          : "the same outline, with some terms in other places";
   return words;
 }
 

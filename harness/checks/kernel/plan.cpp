@@ -37,8 +37,9 @@ Plan::Plan(const Settings& settings, size_t row_cost) {
     if (moderate || most > 1025) edges.insert(edges.end(), {edge - 1, edge, edge + 1});
   }
   rows = between(counting_to(swept, edges), 1, most);
-  spots = between(moderate ? counting_to(9, {15, 16, 17, 31, 32, 33, 64, 65, 129, 257}) : counting_to(3, {5, 9, 17, 33}), 1,
-                  std::min(most, moderate ? kLongSweep : kShortSweep + 1));
+  spots = between(
+      moderate ? counting_to(9, {15, 16, 17, 31, 32, 33, 64, 65, 129, 257}) : counting_to(3, {5, 9, 17, 33}),
+      1, std::min(most, moderate ? kLongSweep : kShortSweep + 1));
 }
 
 }  // namespace cobatch::kernel

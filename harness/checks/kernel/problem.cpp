@@ -36,7 +36,8 @@ void Problem::lay_rows(size_t tensor, const std::vector<Member>& members, Stage&
     copy_rows(tensor, members[row].id, 1, spared ? Content::kOrdinary : members[row].content, target, row);
 }
 
-void Problem::copy_rows(size_t tensor, size_t id, size_t count, Content content, const Tensor& target, size_t row) {
+void Problem::copy_rows(size_t tensor, size_t id, size_t count, Content content, const Tensor& target,
+                        size_t row) {
   const size_t width = target.row_size();
   const size_t row_bytes = width * size_of(target.dtype);
   std::vector<std::byte>& pool = pools_[tensor];

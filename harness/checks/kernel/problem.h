@@ -42,12 +42,12 @@ struct SumLayout {
 class Problem {
  public:
   struct Traits {
-    size_t cost = 0;           // of one row, roughly in multiply-adds
-    size_t terms = 0;          // in the longest sum
-    size_t witnesses = 0;      // rows that it takes to be sure of seeing a change of order
+    size_t cost = 0;       // of one row, roughly in multiply-adds
+    size_t terms = 0;      // in the longest sum
+    size_t witnesses = 0;  // rows that it takes to be sure of seeing a change of order
     bool has_products = false;
     bool has_experts = false;
-    size_t keys = 0;           // of a long sequence, if the op has sequences
+    size_t keys = 0;  // of a long sequence, if the op has sequences
   };
 
   Problem(Call call, Traits traits) : call_(std::move(call)), traits_(traits), pools_(call_.tensors.size()) {}

@@ -11,9 +11,14 @@ namespace {
 class Matmul : public Problem {
  public:
   Matmul(Call call, const Shape& shape)
-      : Problem(std::move(call), {.cost = shape[0] * shape[1], .terms = shape[0], .witnesses = std::max<size_t>(4, 64 / shape[1]),
-                                  .has_products = true, .has_experts = shape.size() == 3}),
-        inputs_(shape[0]), outputs_(shape[1]), pairing_(inputs_) {}
+      : Problem(std::move(call), {.cost = shape[0] * shape[1],
+                                  .terms = shape[0],
+                                  .witnesses = std::max<size_t>(4, 64 / shape[1]),
+                                  .has_products = true,
+                                  .has_experts = shape.size() == 3}),
+        inputs_(shape[0]),
+        outputs_(shape[1]),
+        pairing_(inputs_) {}
 
   void fill_weights(const std::vector<Tensor>& tensors) const override {
     const Tensor& w = tensors[1];
@@ -30,7 +35,8 @@ class Matmul : public Problem {
     const std::vector<float> x = call.tensors[0].row(row);
     const size_t first = first_weight(call, row);
     std::vector<Exact> y(outputs_);
-    for (size_t i = 0; i < outputs_; ++i) y[i] = exact_dot(x, call.tensors[1].read(first + i * inputs_, inputs_));
+    for (size_t i = 0; i < outputs_; ++i)
+      y[i] = exact_dot(x, call.tensors[1].read(first + i * inputs_, inputs_));
     return y;
   }
 
@@ -84,7 +90,9 @@ class GroupedMatmul final : public Matmul {
 class Combine final : public Problem {
  public:
   Combine(Call call, size_t width, size_t top_k)
-      : Problem(std::move(call), {.cost = 32 * width * top_k, .terms = top_k, .witnesses = 8}), width_(width), top_k_(top_k) {}
+      : Problem(std::move(call), {.cost = 32 * width * top_k, .terms = top_k, .witnesses = 8}),
+        width_(width),
+        top_k_(top_k) {}
 
   std::vector<Exact> expect(const Call& call, size_t row) const override {
     const std::vector<float> x = call.tensors[0].row(row);
@@ -126,16 +134,21 @@ class Combine final : public Problem {
 
 std::unique_ptr<Problem> make_product(Op op, Dtype dtype, const Shape& shape) {
   if (op == Op::kCombine) {
-    return std::make_unique<Combine>(Call{op, dtype, {{"x", Role::kInput, dtype, {0, shape[1], shape[0]}},
-                                                      {"gates", Role::kInput, Dtype::kF32, {0, shape[1]}},
-                                                      {"y", Role::kOutput, dtype, {0, shape[0]}}}}, shape[0], shape[1]);
+    return std::make_unique<Combine>(Call{op,
+                                          dtype,
+                                          {{"x", Role::kInput, dtype, {0, shape[1], shape[0]}},
+                                           {"gates", Role::kInput, Dtype::kF32, {0, shape[1]}},
+                                           {"y", Role::kOutput, dtype, {0, shape[0]}}}},
+                                     shape[0], shape[1]);
   }
   const Tensor x{"x", Role::kInput, dtype, {0, shape[0]}};
   const Tensor y{"y", Role::kOutput, dtype, {0, shape[1]}};
   if (op == Op::kMatmul)
-    return std::make_unique<Matmul>(Call{op, dtype, {x, {"w", Role::kWeights, dtype, {shape[1], shape[0]}}, y}}, shape);
+    return std::make_unique<Matmul>(
+        Call{op, dtype, {x, {"w", Role::kWeights, dtype, {shape[1], shape[0]}}, y}}, shape);
   const Tensor w{"w", Role::kWeights, dtype, {shape[2], shape[1], shape[0]}};
-  return std::make_unique<GroupedMatmul>(Call{op, dtype, {x, w, {"starts", Role::kInput, Dtype::kI32, {0}}, y}}, shape);
+  return std::make_unique<GroupedMatmul>(
+      Call{op, dtype, {x, w, {"starts", Role::kInput, Dtype::kI32, {0}}, y}}, shape);
 }
 
 }  // namespace cobatch::kernel

@@ -47,7 +47,8 @@ class Norm final : public Problem {
       squares += sums[i].value * sums[i].value;
     }
     for (size_t i = 0; i < x.size(); ++i) {
-      y[i].value = sums[i].value / std::sqrt(squares / static_cast<double>(x.size()) + call.scalar) * weight[i];
+      y[i].value =
+          sums[i].value / std::sqrt(squares / static_cast<double>(x.size()) + call.scalar) * weight[i];
       y[i].spread = std::abs(y[i].value);
     }
     if (!adds_) y.resize(x.size());
@@ -72,13 +73,20 @@ class Softmax final : public Problem {
  public:
   Softmax(const Call& call, size_t width) : Problem(call, reduction_traits(call, width)) {}
 
-  std::vector<Exact> expect(const Call& call, size_t row) const override { return exact_softmax(call.tensors[0].row(row)); }
+  std::vector<Exact> expect(const Call& call, size_t row) const override {
+    return exact_softmax(call.tensors[0].row(row));
+  }
 
  private:
-  // As draw_spike: exp(-16.7) is just under 2^-24.
+  // As draw_spike: exp(-16.7) is just under 2^-24. Three lesser spikes give each row a sum of its own, or the
+  // few logits that 16 bits can hold would make the same few quotients in every row.
   void draw_row(size_t, size_t id, Random random, std::span<float> values) const override {
-    for (size_t i = 0; i < values.size(); ++i) values[i] = id % 2 == 1 ? 8 * random.unit(i) - 4 : random.unit(i) - 0.7F;
-    if (id % 2 == 0) values[random.fork("place").below(0, values.size() / 8 + 1)] = 17;
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] = id % 2 == 1 ? 8 * random.unit(i) - 4 : random.unit(i) - 0.7F;
+    if (id % 2 == 1) return;
+    const Random spikes = random.fork("spikes");
+    for (const size_t i : {1, 2, 3}) values[spikes.below(i, values.size())] = 15.75F - 4 * spikes.unit(i + 3);
+    values[spikes.below(0, values.size() / 8 + 1)] = 17;
   }
 };
 
@@ -148,10 +156,15 @@ std::unique_ptr<Problem> make_reduction(Op op, Dtype dtype, const Shape& shape) 
   if (op == Op::kRmsNorm) return std::make_unique<Norm>(Call{op, dtype, {x, weight, y}, kEpsilon}, width);
   if (op == Op::kAddRmsNorm) {
     return std::make_unique<Norm>(
-        Call{op, dtype, {x, rows("residual", Role::kInput), weight, y, rows("sum", Role::kOutput)}, kEpsilon}, width);
+        Call{op, dtype, {x, rows("residual", Role::kInput), weight, y, rows("sum", Role::kOutput)}, kEpsilon},
+        width);
   }
-  return std::make_unique<TopK>(Call{op, dtype, {rows("logits", Role::kInput), {"ids", Role::kOutput, Dtype::kI32, {0, shape[1]}},
-                                                 {"gates", Role::kOutput, Dtype::kF32, {0, shape[1]}}}}, width);
+  return std::make_unique<TopK>(Call{op,
+                                     dtype,
+                                     {rows("logits", Role::kInput),
+                                      {"ids", Role::kOutput, Dtype::kI32, {0, shape[1]}},
+                                      {"gates", Role::kOutput, Dtype::kF32, {0, shape[1]}}}},
+                                width);
 }
 
 std::unique_ptr<Problem> make_rowwise(Dtype dtype, const std::vector<RowwiseArray>& arrays) {
@@ -159,7 +172,8 @@ std::unique_ptr<Problem> make_rowwise(Dtype dtype, const std::vector<RowwiseArra
   size_t width = 0;
   size_t outputs = 0;
   for (const RowwiseArray& array : arrays) {
-    const std::string name = array.role == Role::kOutput ? fmt::format("output{}", outputs++) : fmt::format("input{}", call.tensors.size());
+    const std::string name = array.role == Role::kOutput ? fmt::format("output{}", outputs++)
+                                                         : fmt::format("input{}", call.tensors.size());
     call.tensors.push_back({name, array.role, array.dtype, {0, array.width}});
     width = std::max(width, array.width);
   }

@@ -26,7 +26,8 @@ std::vector<Member> members_of(const Batch& batch) {
   members.front().keys = batch.keys;
   members.front().queries = batch.queries;
   if (batch.prefill > 0) members.back().keys = members.back().queries = batch.prefill;
-  std::rotate(members.rbegin(), members.rbegin() + static_cast<ptrdiff_t>(batch.shift % batch.rows), members.rend());
+  std::rotate(members.rbegin(), members.rbegin() + static_cast<ptrdiff_t>(batch.shift % batch.rows),
+              members.rend());
   return members;
 }
 
@@ -52,8 +53,10 @@ std::string call_text(Op op, const Batch& batch) {
   if (batch.prefill > 0) text = fmt::format("a decode beside a prefill of {}", batch.prefill);
   if (batch.crowd > 0) text += fmt::format(" with {} on the same experts", batch.crowd);
   if (batch.shift > 0) text += fmt::format(", rotated by {}", batch.shift);
-  if (batch.neighbours != Content::kOrdinary) text += fmt::format(", every other one {}", name_of(batch.neighbours));
-  if (batch.before != Content::kOrdinary) text += fmt::format(", after a larger call of {}", name_of(batch.before));
+  if (batch.neighbours != Content::kOrdinary)
+    text += fmt::format(", every other one {}", name_of(batch.neighbours));
+  if (batch.before != Content::kOrdinary)
+    text += fmt::format(", after a larger call of {}", name_of(batch.before));
   if (batch.dirt != 0) text += fmt::format(", in memory full of {:#x}", batch.dirt);
   if (batch.offset > 0) text += fmt::format(", {} off alignment", counted(batch.offset, "element"));
   if (batch.threads > 1) text += fmt::format(", on {} threads", batch.threads);
@@ -74,7 +77,8 @@ Rig::Rig(Kernel& kernel, const Job& job, Watcher watcher)
 void Rig::prepare(const Batch& batch) {
   batch_ = batch;
   if (batch.before != Content::kOrdinary) {
-    lay_out({.rows = std::min(batch.rows + kExtraRowsBefore, max_rows_), .threads = batch.threads}, batch.before);
+    lay_out({.rows = std::min(batch.rows + kExtraRowsBefore, max_rows_), .threads = batch.threads},
+            batch.before);
     launch();
   }
   lay_out(batch, Content::kOrdinary);
@@ -114,14 +118,16 @@ Outcome Rig::run(const Batch& batch) {
   for (const Member& member : members_) {
     const bool watched = member.content == Content::kOrdinary && member.route != Member::Route::kAway;
     for (size_t i = 0; watched && i < member.queries; ++i)
-      outcome.push_back({(member.id << 32) + (member.keys == 0 ? 0 : member.keys - member.queries + i), row + i});
+      outcome.push_back(
+          {(member.id << 32) + (member.keys == 0 ? 0 : member.keys - member.queries + i), row + i});
     row += member.queries;
   }
   for (const Tensor& tensor : call().tensors) {
     if (!tensor.is_written()) continue;
     const size_t width = tensor.row_size();
     for (RowHash& entry : outcome)
-      entry.hash = 31 * entry.hash + hash_bytes({tensor.at(entry.row * width), width * size_of(tensor.dtype)}).low;
+      entry.hash =
+          31 * entry.hash + hash_bytes({tensor.at(entry.row * width), width * size_of(tensor.dtype)}).low;
   }
   std::ranges::sort(outcome, {}, &RowHash::key);
   return outcome;
@@ -147,12 +153,16 @@ Hash Rig::hash_of(Role role) const {
 
 void Rig::note_stray_write(const std::string& where) {
   if (stray_write_) return;
-  stray_write_ = {.check = Check::kBounds, .threshold = batch_.rows, .unit = "row",
-                  .text = fmt::format("With {}, it wrote {}.", call_text(call().op, batch_), where), .call = batch_};
+  stray_write_ = {.check = Check::kBounds,
+                  .threshold = batch_.rows,
+                  .unit = "row",
+                  .text = fmt::format("With {}, it wrote {}.", call_text(call().op, batch_), where),
+                  .call = batch_};
 }
 
 std::optional<Finding> Rig::stray_write() {
-  if (hash_of(Role::kWeights) != weights_hash_) note_stray_write("to its weights, then or in an earlier call");
+  if (hash_of(Role::kWeights) != weights_hash_)
+    note_stray_write("to its weights, then or in an earlier call");
   return stray_write_;
 }
 

@@ -25,7 +25,9 @@ constexpr char kDone = 'D';
 constexpr char kBadInput = 'I';
 constexpr char kCouldNotRun = 'R';
 
-double now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+double now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 // What the child is doing, in memory that the parent shares.
 struct Board {
@@ -50,7 +52,8 @@ using Work = FunctionRef<std::string(Kernel&, const Watcher&)>;
 
 class Isolated final : public Runner {
  public:
-  Isolated(std::function<std::unique_ptr<Kernel>()> open, double timeout) : open_(std::move(open)), timeout_(timeout) {
+  Isolated(std::function<std::unique_ptr<Kernel>()> open, double timeout)
+      : open_(std::move(open)), timeout_(timeout) {
     void* shared = mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED) throw RunError("out of memory");
     board_ = static_cast<Board*>(shared);
@@ -59,9 +62,11 @@ class Isolated final : public Runner {
   Isolated& operator=(const Isolated&) = delete;
   ~Isolated() override { munmap(board_, sizeof(Board)); }
 
-  Description describe() override {
+  Description describe() const override {
     try {
-      return deserialise<Description>(in_child([](Kernel& kernel, const Watcher&) { return serialise(kernel.describe()); }), "the kernel's process");
+      return deserialise<Description>(
+          in_child([](Kernel& kernel, const Watcher&) { return serialise(kernel.describe()); }),
+          "the kernel's process");
     } catch (const Broken& broken) {
       throw RunError("while the library was loading, it {}", broken.what());
     }
@@ -71,23 +76,27 @@ class Isolated final : public Runner {
     try {
       return deserialise<Result>(in_child([&](Kernel& kernel, const Watcher& watcher) {
                                    return serialise(kernel::examine(kernel, job, watcher));
-                                 }), "the kernel's process");
+                                 }),
+                                 "the kernel's process");
     } catch (const Broken& broken) {
       if (board_->calls == 0) throw RunError("before its first call, the kernel's process {}", broken.what());
-      return broken_result(job, board_->batch, broken.what() + std::string(board_->in_call ? "" : " soon after returning"));
+      return broken_result(job, board_->batch,
+                           broken.what() + std::string(board_->in_call ? "" : " soon after returning"));
     }
   }
 
   std::string dump_calls(const Job& job, const Finding& finding) override {
     try {
-      return in_child([&](Kernel& kernel, const Watcher& watcher) { return kernel::dump_calls(kernel, job, finding, watcher); });
+      return in_child([&](Kernel& kernel, const Watcher& watcher) {
+        return kernel::dump_calls(kernel, job, finding, watcher);
+      });
     } catch (const Broken& broken) {
       throw RunError("while the failing call was being saved, the kernel {}", broken.what());
     }
   }
 
  private:
-  std::string in_child(Work work) {
+  std::string in_child(Work work) const {
     new (board_) Board;
     int ends[2];
     std::fflush(nullptr);
@@ -113,18 +122,18 @@ class Isolated final : public Runner {
     return std::fwrite(reply.data(), 1, reply.size(), stream) == reply.size() && std::fclose(stream) == 0;
   }
 
-  std::string answer(Work work) {
+  std::string answer(Work work) const {
     try {
       board_->allow(kFirstCallAllowance * timeout_);
       const std::unique_ptr<Kernel> kernel = open_();
       board_->deadline = INFINITY;
       return kDone + work(*kernel, [&](const Batch* batch) {
-        board_->in_call = batch != nullptr;
-        board_->deadline = INFINITY;
-        if (batch == nullptr) return;
-        board_->batch = *batch;
-        board_->allow(board_->calls++ == 0 ? kFirstCallAllowance * timeout_ : timeout_);
-      });
+               board_->in_call = batch != nullptr;
+               board_->deadline = INFINITY;
+               if (batch == nullptr) return;
+               board_->batch = *batch;
+               board_->allow(board_->calls++ == 0 ? kFirstCallAllowance * timeout_ : timeout_);
+             });
     } catch (const InputError& error) {
       return kBadInput + std::string(error.what());
     } catch (const std::exception& error) {
@@ -157,7 +166,8 @@ class Isolated final : public Runner {
     close(pipe);
     if (hung) throw Broken(fmt::format("hung: no return within {:g} s (see --timeout)", board_->allowed));
     if (WIFSIGNALED(status)) throw Broken(fmt::format("crashed ({})", strsignal(WTERMSIG(status))));
-    if (WEXITSTATUS(status) != 0 || reply.empty()) throw Broken(fmt::format("exited with status {}", WEXITSTATUS(status)));
+    if (WEXITSTATUS(status) != 0 || reply.empty())
+      throw Broken(fmt::format("exited with status {}", WEXITSTATUS(status)));
     return reply;
   }
 

@@ -13,7 +13,7 @@ class Runner {
  public:
   virtual ~Runner() = default;
 
-  virtual Description describe() = 0;
+  virtual Description describe() const = 0;
   virtual Result examine(const Job& job) = 0;
   virtual std::string dump_calls(const Job& job, const Finding& finding) = 0;
 };

@@ -28,7 +28,8 @@ void Stage::begin(const Batch& batch) {
   for (size_t i = 0; i < buffers_.size(); ++i) {
     const Tensor& tensor = call_.tensors[i];
     if (tensor.role != Role::kWeights) continue;
-    std::memmove(tensor.memory.data() + kGuardBytes + offset_ * size_of(tensor.dtype), tensor.at(0), tensor.bytes());
+    std::memmove(tensor.memory.data() + kGuardBytes + offset_ * size_of(tensor.dtype), tensor.at(0),
+                 tensor.bytes());
     frame(i);
   }
 }
@@ -56,7 +57,9 @@ void Stage::frame(size_t index) {
 }
 
 // The usual dirt is zero, which is also what a stray write most often writes.
-std::byte Stage::guard_of(const Tensor& tensor) const { return tensor.role >= Role::kOutput ? std::byte{0xa5} : dirt_; }
+std::byte Stage::guard_of(const Tensor& tensor) const {
+  return tensor.role >= Role::kOutput ? std::byte{0xa5} : dirt_;
+}
 
 std::optional<std::string> Stage::overrun() const {
   for (const Tensor& tensor : call_.tensors) {
@@ -66,7 +69,8 @@ std::optional<std::string> Stage::overrun() const {
       const std::byte* guard = past ? tensor.at(0) + tensor.bytes() : tensor.at(0) - kGuardBytes;
       if (std::memcmp(guard, intact, kGuardBytes) == 0) continue;
       const size_t changed = kGuardBytes - std::count(guard, guard + kGuardBytes, intact[0]);
-      return fmt::format("{} {} of {}", counted(changed, "byte"), past ? "past the end" : "before the start", tensor.name);
+      return fmt::format("{} {} of {}", counted(changed, "byte"), past ? "past the end" : "before the start",
+                         tensor.name);
     }
   }
   return std::nullopt;

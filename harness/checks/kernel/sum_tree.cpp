@@ -14,7 +14,8 @@ namespace cobatch::kernel {
 
 // Each round asks where a pivot meets the rest of its group. That gives the pivot's path, and splits the rest
 // into the groups that join it. A random pivot keeps the rounds few, whichever way a chain runs.
-std::optional<SumTree> SumTree::recover(size_t terms, FunctionRef<std::vector<size_t>(std::span<const TermPair>)> meet) {
+std::optional<SumTree> SumTree::recover(size_t terms,
+                                        FunctionRef<std::vector<size_t>(std::span<const TermPair>)> meet) {
   SumTree tree(terms);
   tree.nodes_[terms].size = SIZE_MAX;
   std::vector<Unsorted> groups{{terms, std::vector<size_t>(terms)}};
@@ -88,13 +89,15 @@ void SumTree::finish() {
 std::string SumTree::describe_chain(const Node& chain) const {
   if (chain.children.size() > 2) {
     const Node& earlier = nodes_[std::ranges::max(chain.children)];
-    return fmt::format("one chain of {} terms at a time", std::max(chain.children.size(), earlier.children.size()) - (earlier.size > 1 ? 1 : 0));
+    return fmt::format("one chain of {} terms at a time",
+                       std::max(chain.children.size(), earlier.children.size()) - (earlier.size > 1 ? 1 : 0));
   }
   if (chain.size <= 2) return "one chain";
   const size_t last = std::ranges::min(chain.children);
   if (last == chain.highest) return "one chain";
   if (last == chain.lowest) return "one chain backwards";
-  return last + 1 == chain.highest && last % 2 == 0 ? "one chain (odd index first)" : "one chain out of order";
+  return last + 1 == chain.highest && last % 2 == 0 ? "one chain (odd index first)"
+                                                    : "one chain out of order";
 }
 
 // A block is the first partial sum above term 0 that is more than a part of a chain and has no gaps.
@@ -116,7 +119,8 @@ std::string SumTree::describe() const {
   if (block.lanes > 2) text += block.joins + 1 == block.lanes ? ", then a chain" : ", then a tree";
   if (block.size == terms_) return text;
   if (later_blocks == 0) return text + ", then a tail of " + counted(terms_ - block.size, "term");
-  return fmt::format("{}{} in blocks of {}{}", text, block.lanes > 2 ? "," : "", block.size, in_a_tree ? ", joined by a tree" : "");
+  return fmt::format("{}{} in blocks of {}{}", text, block.lanes > 2 ? "," : "", block.size,
+                     in_a_tree ? ", joined by a tree" : "");
 }
 
 float SumTree::add_up(std::span<const float> terms) const {

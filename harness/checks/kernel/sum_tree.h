@@ -19,7 +19,8 @@ class SumTree {
  public:
   // `meet` gives, for each pair, the number of terms in the smallest partial sum that holds both. There is no
   // tree if its answers fit none.
-  static std::optional<SumTree> recover(size_t terms, FunctionRef<std::vector<size_t>(std::span<const TermPair>)> meet);
+  static std::optional<SumTree> recover(size_t terms,
+                                        FunctionRef<std::vector<size_t>(std::span<const TermPair>)> meet);
 
   // Such as "16 lanes, then a tree" or "one chain in blocks of 384".
   std::string describe() const;

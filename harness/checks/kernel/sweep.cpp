@@ -36,7 +36,8 @@ void group_row_counts(const std::map<size_t, uint64_t>& first_row, Result& resul
   std::vector<size_t> all;
   std::map<uint64_t, std::vector<size_t>> groups;
   for (const auto& [rows, hash] : first_row) {
-    if (first_row.contains(rows - 1) && first_row.at(rows - 1) != hash) result.first_row_switches.push_back(rows);
+    if (first_row.contains(rows - 1) && first_row.at(rows - 1) != hash)
+      result.first_row_switches.push_back(rows);
     all.push_back(rows);
     groups[hash].push_back(rows);
   }
@@ -62,7 +63,8 @@ Sample take_sample(Rig& rig, const Batch& base, size_t rows) {
       if (!tensor.is_written() || !is_float(tensor.dtype)) continue;
       const size_t width = tensor.row_size();
       const size_t count = std::min(width, kSampledValues / calls);
-      for (size_t i = 0; i < count; ++i) sample.values.push_back(ulp_from_zero(tensor, row * width + i * width / count));
+      for (size_t i = 0; i < count; ++i)
+        sample.values.push_back(ulp_from_zero(tensor, row * width + i * width / count));
     }
   }
   return sample;
@@ -120,21 +122,24 @@ void sweep_experts(Rig& rig, const Plan& plan, const Batch& base, Comparer& comp
 }
 
 void take_baseline(Rig& rig, const Plan& plan, const Batch& base, Result& result) {
-  const auto print_with = [&](const char* unit, const std::vector<size_t>& sizes, size_t Batch::*one, size_t Batch::*other) {
+  const auto print_with = [&](const char* unit, const std::vector<size_t>& sizes, size_t Batch::* one,
+                              size_t Batch::* other) {
     Fingerprint print{unit, {}, {}};
     for (const size_t size : sizes) {
       Batch batch = base;
       batch.*one = batch.*other = size;
-      add_print(print, size, std::vector{rig.run(batch)});
+      add_print(print, size, std::vector<Outcome>(1, rig.run(batch)));
     }
     result.fingerprints.push_back(std::move(print));
   };
   const Problem::Traits& traits = rig.problem().traits();
   if (traits.has_experts) print_with("expert row", plan.spots, &Batch::rows, &Batch::crowd);
-  if (traits.keys > 0) print_with("prefill row", between(plan.spots, 1, traits.keys), &Batch::keys, &Batch::queries);
+  if (traits.keys > 0)
+    print_with("prefill row", between(plan.spots, 1, traits.keys), &Batch::keys, &Batch::queries);
 
   result.samples.push_back(take_sample(rig, base, 1));
-  for (const size_t rows : result.switches.size() < kMaxSamples ? result.switches : result.first_row_switches) {
+  for (const size_t rows :
+       result.switches.size() < kMaxSamples ? result.switches : result.first_row_switches) {
     if (result.samples.size() < kMaxSamples) result.samples.push_back(take_sample(rig, base, rows));
   }
 

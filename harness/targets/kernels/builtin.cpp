@@ -60,7 +60,8 @@ class Builtin final : public Kernel {
   }
 
   double run(const Call& call) override {
-    if (std::exchange(threads_, call.threads) != call.threads) ops_ = make_cpu_ops(isa_, mode_, Team(threads_, true));
+    if (std::exchange(threads_, call.threads) != call.threads)
+      ops_ = make_cpu_ops(isa_, mode_, Team(threads_, true));
     if (std::exchange(weights_id_, call.weights_id) != call.weights_id) packed_.clear();
     return seconds_of([&] { compute(call.op, call.tensors, call.scalar); });
   }
@@ -70,10 +71,18 @@ class Builtin final : public Kernel {
     const ConstRows x = rows_of(t[0]);
     const Rows last = rows_of(t.back());
     switch (op) {
-      case Op::kMatmul: ops_->matmul(x, packed(t[1]), {}, last); break;
-      case Op::kGroupedMatmul: grouped_matmul(t); break;
-      case Op::kMoe: moe(t); break;
-      case Op::kRmsNorm: ops_->rms_norm(x, {t[1].as<float>(), x.width}, scalar, last); break;
+      case Op::kMatmul:
+        ops_->matmul(x, packed(t[1]), {}, last);
+        break;
+      case Op::kGroupedMatmul:
+        grouped_matmul(t);
+        break;
+      case Op::kMoe:
+        moe(t);
+        break;
+      case Op::kRmsNorm:
+        ops_->rms_norm(x, {t[1].as<float>(), x.width}, scalar, last);
+        break;
       case Op::kAddRmsNorm:
         std::copy_n(t[1].at(0), t[1].bytes(), t[4].at(0));
         ops_->add(x, 1.0F, last);
@@ -83,10 +92,17 @@ class Builtin final : public Kernel {
         std::copy_n(t[0].at(0), t[0].bytes(), t[1].at(0));
         for (size_t row = 0; row < x.count; ++row) softmax(last[row]);
         break;
-      case Op::kAttention: attention(t, scalar); break;
-      case Op::kTopK: choose_top_k(x, t[1].as<int32_t>(), last); break;
-      case Op::kCombine: combine(t); break;
-      case Op::kRowwise: throw Declined();
+      case Op::kAttention:
+        attention(t, scalar);
+        break;
+      case Op::kTopK:
+        choose_top_k(x, t[1].as<int32_t>(), last);
+        break;
+      case Op::kCombine:
+        combine(t);
+        break;
+      case Op::kRowwise:
+        throw Declined();
     }
   }
 
@@ -96,7 +112,8 @@ class Builtin final : public Kernel {
     const Shape& dims = weights.dims;
     const MatrixShape shape{dims[dims.size() - 2], dims.back(), dims.size() == 3 ? dims[0] : 1};
     matrix = ops_->pack({shape, [&](size_t index, size_t first_output, std::span<Bf16> rows) {
-                           const float* values = weights.as<float>() + (index * shape.outputs + first_output) * shape.inputs;
+                           const float* values =
+                               weights.as<float>() + (index * shape.outputs + first_output) * shape.inputs;
                            for (Bf16& operand : rows) operand = to_operand(*values++);
                          }});
     return *matrix;
@@ -128,7 +145,8 @@ class Builtin final : public Kernel {
     const uint32_t top_k = t[1].dims[1];
     const uint32_t slots = t[1].dims[0] * top_k;
     Dispatch dispatch;
-    for (uint32_t slot = 0; slot < slots; ++slot) dispatch.uses.push_back({slot % top_k, slot, t[1].as<float>()[slot]});
+    for (uint32_t slot = 0; slot < slots; ++slot)
+      dispatch.uses.push_back({slot % top_k, slot, t[1].as<float>()[slot]});
     for (uint32_t slot = 0; slot <= slots; slot += top_k) dispatch.token_start.push_back(slot);
     ops_->combine({t[0].as<float>(), slots, t[0].dims[2]}, dispatch, {}, {}, rows_of(t[2]));
   }
@@ -168,6 +186,8 @@ class Builtin final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> open_builtin(KernelMode mode, Isa isa) { return std::make_unique<Builtin>(mode, isa); }
+std::unique_ptr<Kernel> open_builtin(KernelMode mode, Isa isa) {
+  return std::make_unique<Builtin>(mode, isa);
+}
 
 }  // namespace cobatch::kernel

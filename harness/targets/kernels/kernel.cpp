@@ -36,26 +36,46 @@ void load_as(const std::byte* source, std::span<float> values, const auto& conve
 
 void store(std::span<const float> values, Dtype dtype, std::byte* target) {
   switch (dtype) {
-    case Dtype::kF32: std::ranges::copy(std::as_bytes(values), target); break;
-    case Dtype::kBf16: store_as<Bf16>(values, target, [](float value) { return to_operand(value); }); break;
-    case Dtype::kF16: store_as<uint16_t>(values, target, [](float value) { return narrow_half(value); }); break;
-    case Dtype::kI32: store_as<int32_t>(values, target, [](float value) { return static_cast<int32_t>(value); }); break;
-    case Dtype::kBytes: store_as<uint8_t>(values, target, [](float value) { return static_cast<uint8_t>(value); });
+    case Dtype::kF32:
+      std::ranges::copy(std::as_bytes(values), target);
+      break;
+    case Dtype::kBf16:
+      store_as<Bf16>(values, target, [](float value) { return to_operand(value); });
+      break;
+    case Dtype::kF16:
+      store_as<uint16_t>(values, target, [](float value) { return narrow_half(value); });
+      break;
+    case Dtype::kI32:
+      store_as<int32_t>(values, target, [](float value) { return static_cast<int32_t>(value); });
+      break;
+    case Dtype::kBytes:
+      store_as<uint8_t>(values, target, [](float value) { return static_cast<uint8_t>(value); });
   }
 }
 
 void load(const std::byte* source, Dtype dtype, std::span<float> values) {
   const auto cast = [](auto item) { return static_cast<float>(item); };
   switch (dtype) {
-    case Dtype::kF32: load_as<float>(source, values, cast); break;
-    case Dtype::kBf16: load_as<Bf16>(source, values, [](Bf16 item) { return widen(item); }); break;
-    case Dtype::kF16: load_as<uint16_t>(source, values, [](uint16_t item) { return widen_half(item); }); break;
-    case Dtype::kI32: load_as<int32_t>(source, values, cast); break;
-    case Dtype::kBytes: load_as<uint8_t>(source, values, cast);
+    case Dtype::kF32:
+      load_as<float>(source, values, cast);
+      break;
+    case Dtype::kBf16:
+      load_as<Bf16>(source, values, [](Bf16 item) { return widen(item); });
+      break;
+    case Dtype::kF16:
+      load_as<uint16_t>(source, values, [](uint16_t item) { return widen_half(item); });
+      break;
+    case Dtype::kI32:
+      load_as<int32_t>(source, values, cast);
+      break;
+    case Dtype::kBytes:
+      load_as<uint8_t>(source, values, cast);
   }
 }
 
-size_t Tensor::row_size() const { return std::reduce(dims.begin() + 1, dims.end(), size_t{1}, std::multiplies()); }
+size_t Tensor::row_size() const {
+  return std::reduce(dims.begin() + 1, dims.end(), size_t{1}, std::multiplies());
+}
 
 std::vector<float> Tensor::read(size_t first, size_t count) const {
   std::vector<float> values(count);

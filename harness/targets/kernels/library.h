@@ -11,7 +11,8 @@ namespace cobatch::kernel {
 // A shared library. It is never unloaded, since its threads may outlive any owner.
 class Library {
  public:
-  explicit Library(const std::string& name) : name_(name), handle_(dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+  explicit Library(const std::string& name)
+      : name_(name), handle_(dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) {
     if (handle_ == nullptr) throw InputError("cannot load the library: {}", dlerror());
   }
 

@@ -21,8 +21,8 @@ class Plugin final : public Kernel {
     const cobatch_plugin_info* info = library_.require<const cobatch_plugin_info*()>("cobatch_plugin")();
     if (info == nullptr) throw InputError("{}: cobatch_plugin returned null", path);
     if (info->version != COBATCH_PLUGIN_VERSION) {
-      throw InputError("{}: the plugin has interface version {}, and this cobatch needs {}", path, info->version,
-                       COBATCH_PLUGIN_VERSION);
+      throw InputError("{}: the plugin has interface version {}, and this cobatch needs {}", path,
+                       info->version, COBATCH_PLUGIN_VERSION);
     }
     if (info->device != COBATCH_HOST && info->device != COBATCH_CUDA)
       throw InputError("{}: the device must be COBATCH_HOST or COBATCH_CUDA", path);
@@ -68,7 +68,9 @@ class Plugin final : public Kernel {
     const auto send = [&]<class Arguments>(const Arguments& arguments) {
       return library_.require<int(const Arguments*)>(symbol_of(call.op))(&arguments);
     };
-    const auto dim = [&](size_t tensor, size_t axis) { return static_cast<int64_t>(call.tensors[tensor].dims[axis]); };
+    const auto dim = [&](size_t tensor, size_t axis) {
+      return static_cast<int64_t>(call.tensors[tensor].dims[axis]);
+    };
     const auto ints = [&](size_t tensor) { return static_cast<int32_t*>(a[tensor]); };
     const auto floats = [&](size_t tensor) { return static_cast<float*>(a[tensor]); };
     const int64_t rows = dim(0, 0);
@@ -77,18 +79,21 @@ class Plugin final : public Kernel {
       case Op::kMatmul:
         return send(cobatch_matmul_call{context, rows, width, dim(1, 0), a[0], a[1], a[2]});
       case Op::kGroupedMatmul:
-        return send(cobatch_grouped_matmul_call{context, rows, width, dim(1, 1), dim(1, 0), a[0], a[1], ints(2), a[3]});
+        return send(cobatch_grouped_matmul_call{context, rows, width, dim(1, 1), dim(1, 0), a[0], a[1],
+                                                ints(2), a[3]});
       case Op::kMoe:
-        return send(cobatch_moe_call{context, rows, width, dim(2, 2), dim(1, 0), dim(3, 1), a[0], a[1], a[2], ints(3), floats(4), a[5]});
+        return send(cobatch_moe_call{context, rows, width, dim(2, 2), dim(1, 0), dim(3, 1), a[0], a[1], a[2],
+                                     ints(3), floats(4), a[5]});
       case Op::kRmsNorm:
         return send(cobatch_rms_norm_call{context, rows, width, call.scalar, a[0], a[1], a[2]});
       case Op::kAddRmsNorm:
-        return send(cobatch_add_rms_norm_call{context, rows, width, call.scalar, a[0], a[1], a[2], a[3], a[4]});
+        return send(
+            cobatch_add_rms_norm_call{context, rows, width, call.scalar, a[0], a[1], a[2], a[3], a[4]});
       case Op::kSoftmax:
         return send(cobatch_softmax_call{context, rows, width, a[0], a[1]});
       case Op::kAttention:
-        return send(cobatch_attention_call{context, rows, dim(1, 0), dim(3, 0) - 1, dim(0, 1), dim(1, 1), dim(0, 2),
-                                           call.scalar, a[0], a[1], a[2], ints(3), ints(4), a[5]});
+        return send(cobatch_attention_call{context, rows, dim(1, 0), dim(3, 0) - 1, dim(0, 1), dim(1, 1),
+                                           dim(0, 2), call.scalar, a[0], a[1], a[2], ints(3), ints(4), a[5]});
       case Op::kTopK:
         return send(cobatch_top_k_call{context, rows, width, dim(1, 1), a[0], ints(1), floats(2)});
       case Op::kCombine:

@@ -14,7 +14,8 @@ namespace {
 
 // A tensor that owns its memory, which starts as zeros.
 struct Owned : Tensor {
-  Owned(Role its_role, Dtype its_dtype, Shape its_dims) : Tensor{"", its_role, its_dtype, std::move(its_dims)}, storage(bytes()) {
+  Owned(Role its_role, Dtype its_dtype, Shape its_dims)
+      : Tensor{"", its_role, its_dtype, std::move(its_dims)}, storage(bytes()) {
     memory = storage;
   }
   Owned(const Owned&) = delete;
@@ -35,7 +36,9 @@ struct Owned : Tensor {
 class Guest {
  public:
   explicit Guest(const std::string& path)
-      : kernel_(open_plugin(path)), description_(kernel_->describe()), scratch_(Role::kScratch, Dtype::kBytes, {description_.scratch_bytes}) {}
+      : kernel_(open_plugin(path)),
+        description_(kernel_->describe()),
+        scratch_(Role::kScratch, Dtype::kBytes, {description_.scratch_bytes}) {}
 
   bool has(Op op) const { return std::ranges::count(description_.ops, op) > 0; }
   Dtype dtype() const { return description_.dtypes.front(); }
@@ -43,7 +46,8 @@ class Guest {
   const Owned& unpacked(const Matrix& matrix, bool stacked) {
     const std::scoped_lock lock(mutex_);
     const MatrixShape shape = matrix.shape();
-    const auto [entry, is_new] = weights_.try_emplace(&matrix, Role::kWeights, dtype(),
+    const auto [entry, is_new] = weights_.try_emplace(
+        &matrix, Role::kWeights, dtype(),
         stacked ? Shape{shape.stack, shape.outputs, shape.inputs} : Shape{shape.outputs, shape.inputs});
     std::vector<float> row(shape.inputs);
     for (size_t i = 0; is_new && i < shape.stack * shape.outputs; ++i) {
@@ -93,7 +97,8 @@ class PluginOps final : public ForwardingOps {
     if (!bias.empty()) add({bias.data(), y.count, y.width, 0}, 1.0F, y);
   }
 
-  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights, Rows y) override {
+  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights,
+                     Rows y) override {
     if (!guest_->has(Op::kGroupedMatmul)) {
       ForwardingOps::expert_matmul(x, input, dispatch, weights, y);
       return;
@@ -123,7 +128,8 @@ class PluginOps final : public ForwardingOps {
     out.read_rows(y);
   }
 
-  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, float scale, Rows y) override {
+  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, float scale,
+                 Rows y) override {
     if (!guest_->has(Op::kAttention)) {
       ForwardingOps::attention(queries, segments, cache, scale, y);
       return;
@@ -137,7 +143,8 @@ class PluginOps final : public ForwardingOps {
       first_key[i + 1] = first_key[i] + segments[i].cached + segments[i].rows;
     }
     const KvShape shape = cache.shape;
-    const Owned q(Role::kInput, dtype_, {first_query[segments.size()], queries.width / shape.head_dim, shape.head_dim});
+    const Owned q(Role::kInput, dtype_,
+                  {first_query[segments.size()], queries.width / shape.head_dim, shape.head_dim});
     const Owned k(Role::kInput, dtype_, {first_key[segments.size()], shape.heads, shape.head_dim});
     const Owned v(Role::kInput, dtype_, k.dims);
     const Owned out(Role::kOutput, dtype_, q.dims);
@@ -154,17 +161,20 @@ class PluginOps final : public ForwardingOps {
       }
     }
     guest_->run(Op::kAttention, {q, k, v, query_starts, key_starts, out}, scale);
-    for (size_t i = 0; i < segments.size(); ++i) out.read_rows(y.rows(segments[i].first_row, segments[i].rows), first_query[i]);
+    for (size_t i = 0; i < segments.size(); ++i)
+      out.read_rows(y.rows(segments[i].first_row, segments[i].rows), first_query[i]);
   }
 
   // A token that lost an expert gets a row of zeros in its place. The shared expert comes last.
-  void combine(ConstRows slots, const Dispatch& dispatch, ConstRows shared, ConstRows shared_gate, Rows y) override {
+  void combine(ConstRows slots, const Dispatch& dispatch, ConstRows shared, ConstRows shared_gate,
+               Rows y) override {
     if (!guest_->has(Op::kCombine)) {
       ForwardingOps::combine(slots, dispatch, shared, shared_gate, y);
       return;
     }
     size_t terms = 1;
-    for (size_t row = 0; row < y.count; ++row) terms = std::max(terms, dispatch.uses_of(row).size() + (shared.count > 0 ? 1 : 0));
+    for (size_t row = 0; row < y.count; ++row)
+      terms = std::max(terms, dispatch.uses_of(row).size() + (shared.count > 0 ? 1 : 0));
     const Owned in(Role::kInput, dtype_, {y.count, terms, y.width});
     const Owned gates(Role::kInput, Dtype::kF32, {y.count, terms});
     const Owned out(Role::kOutput, dtype_, {y.count, y.width});
@@ -175,7 +185,8 @@ class PluginOps final : public ForwardingOps {
         gates.as<float>()[term++] = gate;
       };
       for (const Dispatch::Use& use : dispatch.uses_of(row)) put(slots[use.slot], use.weight);
-      if (shared.count > 0) put(shared[row], shared_gate.count == 0 ? 1.0F : math::sigmoid(shared_gate[row][0]));
+      if (shared.count > 0)
+        put(shared[row], shared_gate.count == 0 ? 1.0F : math::sigmoid(shared_gate[row][0]));
     }
     guest_->run(Op::kCombine, {in, gates, out});
     out.read_rows(y);
@@ -192,9 +203,13 @@ std::function<void(EngineParts&)> plugin_kernels(const std::string& path) {
   const auto guest = std::make_shared<Guest>(path);
   constexpr Op kUsed[] = {Op::kMatmul, Op::kGroupedMatmul, Op::kRmsNorm, Op::kAttention, Op::kCombine};
   if (std::ranges::none_of(kUsed, [&](Op op) { return guest->has(op); })) {
-    throw InputError("{}: the engine uses a plugin's matmul, grouped_matmul, rms_norm, attention and combine, and it has none", path);
+    throw InputError(
+        "{}: the engine uses a plugin's matmul, grouped_matmul, rms_norm, attention and combine, and it has "
+        "none",
+        path);
   }
-  return [guest](EngineParts& parts) { parts.ops = std::make_unique<PluginOps>(std::move(parts.ops), guest); };
+  return
+      [guest](EngineParts& parts) { parts.ops = std::make_unique<PluginOps>(std::move(parts.ops), guest); };
 }
 
 }  // namespace cobatch::kernel

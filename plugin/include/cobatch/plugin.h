@@ -35,10 +35,10 @@ typedef struct {
 
 COBATCH_EXPORT const cobatch_plugin_info* cobatch_plugin(void);
 
-#define COBATCH_PLUGIN(name, device, dtypes, scratch_bytes)                                        \
-  const cobatch_plugin_info* cobatch_plugin(void) {                                                \
+#define COBATCH_PLUGIN(name, device, dtypes, scratch_bytes)                                                \
+  const cobatch_plugin_info* cobatch_plugin(void) {                                                        \
     static const cobatch_plugin_info info = {COBATCH_PLUGIN_VERSION, device, dtypes, scratch_bytes, name}; \
-    return &info;                                                                                  \
+    return &info;                                                                                          \
   }
 
 typedef struct {
