@@ -39,7 +39,10 @@ class Function final : public Kernel, public Runner {
   double run(const Call& call) override {
     nb::list tensors;
     for (const Tensor& tensor : call.tensors) {
-      const nb::ndarray<uint8_t> memory(tensor.memory.data(), {tensor.memory.size()}, adapter_);
+      using Owner = decltype(tensor.owner);
+      const nb::capsule owner(new Owner(tensor.owner),
+                              [](void* held) noexcept { delete static_cast<Owner*>(held); });
+      const nb::ndarray<uint8_t> memory(tensor.memory.data(), {tensor.memory.size()}, owner);
       tensors.append(nb::make_tuple(tensor.name, std::string(name_of(tensor.role)),
                                     std::string(name_of(tensor.dtype)), tensor.dims, memory, tensor.start,
                                     tensor.start + tensor.bytes()));

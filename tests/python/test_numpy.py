@@ -90,6 +90,12 @@ class Package(unittest.TestCase):
             check_matmul(fragile)
         self.assertIsInstance(caught.exception.__cause__, ZeroDivisionError)
 
+    def test_arrays_outlive_the_check(self):
+        kept = []
+        check_matmul(lambda x, w: kept.append(w) or chain(x, w), skip=["alignment"])
+        filler = [np.full(1 << 18, np.nan) for _ in range(8)]
+        self.assertTrue(np.isfinite(kept[-1]).all() and kept[-1].any() and filler)
+
     def test_a_function_that_declines_everything_does_not_pass(self):
         def declining(x, w):
             raise NotImplementedError

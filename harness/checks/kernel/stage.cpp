@@ -13,8 +13,8 @@ constexpr size_t kSlackBytes = size_t{1} << 20;  // so that an overrun by a whol
 
 }  // namespace
 
-Stage::Stage(Call call) : call_(std::move(call)), buffers_(call_.tensors.size()) {
-  for (size_t i = 0; i < buffers_.size(); ++i) {
+Stage::Stage(Call call) : call_(std::move(call)) {
+  for (size_t i = 0; i < call_.tensors.size(); ++i) {
     if (call_.tensors[i].role == Role::kWeights) frame(i);
   }
 }
@@ -25,7 +25,7 @@ void Stage::begin(const Batch& batch) {
   dirt_ = static_cast<std::byte>(batch.dirt);
   offset_ = batch.offset;
   weights_changed();
-  for (size_t i = 0; i < buffers_.size(); ++i) {
+  for (size_t i = 0; i < call_.tensors.size(); ++i) {
     const Tensor& tensor = call_.tensors[i];
     if (tensor.role != Role::kWeights) continue;
     std::memmove(tensor.memory.data() + kGuardBytes + offset_ * size_of(tensor.dtype), tensor.at(0),
@@ -46,12 +46,12 @@ void Stage::frame(size_t index) {
   Tensor& tensor = call_.tensors[index];
   tensor.start = kGuardBytes + (tensor.dtype == Dtype::kBytes ? 0 : offset_ * size_of(tensor.dtype));
   const size_t end = tensor.start + tensor.bytes();
-  if (buffers_[index].bytes() < end + kSlackBytes) {
+  if (!tensor.owner || tensor.owner->bytes() < end + kSlackBytes) {
     const size_t room = 2 * kSlackBytes + end * (tensor.role == Role::kWeights ? 1 : 2);
     check_fits_in_memory(fmt::format("the array '{}'", tensor.name), static_cast<double>(end));
-    buffers_[index] = host_buffer(room);
+    tensor.owner = std::make_shared<Buffer>(host_buffer(room));
   }
-  tensor.memory = {buffers_[index].as<std::byte>(), end + kGuardBytes};
+  tensor.memory = {tensor.owner->as<std::byte>(), end + kGuardBytes};
   std::memset(tensor.memory.data(), static_cast<int>(guard_of(tensor)), tensor.start);
   std::memset(&tensor.memory[end], static_cast<int>(guard_of(tensor)), kGuardBytes);
 }

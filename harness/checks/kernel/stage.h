@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "engine/base/memory.h"
 #include "harness/targets/kernels/kernel.h"
 
 namespace cobatch::kernel {
@@ -30,7 +29,7 @@ class Stage {
   std::byte guard_of(const Tensor& tensor) const;
 
   Call call_;
-  std::vector<Buffer> buffers_;  // one per tensor
+
   std::byte dirt_{};
   size_t offset_ = 0;
 };

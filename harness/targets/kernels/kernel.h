@@ -31,8 +31,9 @@ struct Tensor {
   Role role = Role::kInput;
   Dtype dtype = Dtype::kF32;
   Shape dims;
-  std::span<std::byte> memory{};  // the array with its guards, which a copy on a device must include
-  size_t start = 0;               // of the array in `memory`
+  std::span<std::byte> memory{};          // the array with its guards, which a copy on a device must include
+  size_t start = 0;                       // of the array in `memory`
+  std::shared_ptr<const Buffer> owner{};  // shared, since Python may keep an array, as a traceback does
 
   size_t row_size() const;  // the values under one index of the first axis
   size_t bytes() const { return dims[0] * row_size() * size_of(dtype); }

@@ -12,14 +12,14 @@
 namespace cobatch::kernel {
 namespace {
 
-// A tensor that owns its memory, which starts as zeros.
+// A tensor with memory of its own, which starts as zeros.
 struct Owned : Tensor {
   Owned(Role its_role, Dtype its_dtype, Shape its_dims)
-      : Tensor{"", its_role, its_dtype, std::move(its_dims)}, storage(bytes()) {
-    memory = storage;
+      : Tensor{"", its_role, its_dtype, std::move(its_dims)} {
+    owner = std::make_shared<Buffer>(host_buffer(bytes()));
+    memory = {owner->as<std::byte>(), bytes()};
+    std::ranges::fill(memory, std::byte{});
   }
-  Owned(const Owned&) = delete;
-  Owned& operator=(const Owned&) = delete;
 
   void write_rows(ConstRows rows) const {
     for (size_t row = 0; row < rows.count; ++row) write(row * rows.width, rows[row]);
@@ -28,7 +28,6 @@ struct Owned : Tensor {
     for (size_t row = 0; row < rows.count; ++row) load(at((first + row) * rows.width), dtype, rows[row]);
   }
 
-  std::vector<std::byte> storage;
   uint64_t id = new_weights_id();
 };
 
