@@ -42,7 +42,7 @@ class Function final : public Kernel, public Runner {
       using Owner = decltype(tensor.owner);
       const nb::capsule owner(new Owner(tensor.owner),
                               [](void* held) noexcept { delete static_cast<Owner*>(held); });
-      const nb::ndarray<uint8_t> memory(tensor.memory.data(), {tensor.memory.size()}, owner);
+      const nb::ndarray<nb::array_api, uint8_t> memory(tensor.memory.data(), {tensor.memory.size()}, owner);
       tensors.append(nb::make_tuple(tensor.name, std::string(name_of(tensor.role)),
                                     std::string(name_of(tensor.dtype)), tensor.dims, memory, tensor.start,
                                     tensor.start + tensor.bytes()));

@@ -12,19 +12,6 @@ ArrayType: TypeAlias = Any
 LONG_NAMES = {"f32": "float32", "bf16": "bfloat16", "f16": "float16", "i32": "int32"}
 
 
-class _Exported:
-    """A DLPack capsule of host memory, in the form that `from_dlpack` takes."""
-
-    def __init__(self, capsule: object) -> None:
-        self._capsule = capsule
-
-    def __dlpack__(self, **_: object) -> object:
-        return self._capsule
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return 1, 0
-
-
 class Arrays:
     """NumPy."""
 
@@ -46,8 +33,8 @@ class Arrays:
             raise ValueError(f"{self.module_name} has no {LONG_NAMES[name]}")
         return getattr(self.module, LONG_NAMES[name])
 
-    def from_host(self, capsule: object) -> Array:
-        return self.module.from_dlpack(_Exported(capsule))
+    def from_host(self, memory: object) -> Array:
+        return self.module.from_dlpack(memory)
 
     def to_device(self, host: Array) -> Array:
         return host
