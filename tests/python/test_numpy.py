@@ -74,13 +74,13 @@ class Package(unittest.TestCase):
         self.assertEqual(check_matmul(accumulating).record["results"][0]["findings"][0]["check"], "memory")
 
     def test_rowwise_with_several_arrays_and_a_write_in_place(self):
-        def block(x, residual, positions, leak=0):
-            residual += x[:, 0] + leak * np.roll(x[:, 0], 1, axis=0)
+        def block(x, residual, positions, shift=0):
+            residual += np.roll(x[:, 0], shift, axis=0)
             return x * 2, positions + 1
 
         inputs = [(2, 5), 5, np.arange(7)]
         self.assertTrue(check(block, op="rowwise", inputs=inputs))
-        self.assertEqual(check(partial(block, leak=0.5), op="rowwise", inputs=inputs).verdict, "dependent")
+        self.assertEqual(check(partial(block, shift=1), op="rowwise", inputs=inputs).verdict, "dependent")
 
     def test_an_exception_names_the_call(self):
         def fragile(x, w):
