@@ -17,7 +17,8 @@ def main() -> None:
     (ROOT / "results/kernel-faults.md").write_text(f"""# Planted kernel faults
 
 Made by `results/kernel_faults.py` with cobatch {record["cobatch"]}. Each kernel of `tests/kernel/planted.cpp` gets
-`cobatch kernel` at one of its op's default shapes, in bf16, which hides the most. The last {len(planted["CONTROLS"])} are sound.
+`cobatch kernel` at one of its op's default shapes, in bf16, which hides the most.
+The last {len(planted["CONTROLS"])} are sound.
 Each finding has the smallest size that showed it.
 
 {table("op, shape, fault, verdict, findings", rows)}""")

@@ -35,7 +35,7 @@ def command(*arguments: str | Path, **variables: str) -> Record:
 
 
 def table(heading: str, rows: list[list[object]]) -> str:
-    cells = [heading.split(", "), ["---"] * len(rows[0]), *rows]
+    cells: list[list[object]] = [[*heading.split(", ")], ["---" for _ in rows[0]], *rows]
     return "".join("| " + " | ".join(map(str, row)) + " |\n" for row in cells)
 
 
