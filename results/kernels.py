@@ -44,7 +44,7 @@ def shape_of(result: Record) -> str:
 def libraries() -> dict[str, Record]:
     records = {
         "OpenBLAS": command("--blas", "libopenblas.so.0"),
-        "OpenBLAS, Haswell kernels": command("--blas", "libopenblas.so.0", OPENBLAS_CORETYPE="Haswell"),
+        "OpenBLAS, 2 threads": command("--blas", "libopenblas.so.0", "--threads", "2", OPENBLAS_CORETYPE="Haswell"),
         "BLIS": command("--blas", "libblis.so.4"),
         "oneDNN": command(BUILD / "plugin/onednn.so"),
         "torch linear": in_python(F.linear),

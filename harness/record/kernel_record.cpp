@@ -13,6 +13,7 @@
 
 namespace cobatch::kernel {
 
+// NOLINTBEGIN(misc-use-internal-linkage): lookup by argument does not enter an unnamed namespace
 void fields(Batch& value, const auto& visit) {
   COBATCH_FIELD(rows);
   COBATCH_FIELD(first);
@@ -112,6 +113,7 @@ void fields(Record& value, const auto& visit) {
   COBATCH_FIELD(same_bits);
   COBATCH_FIELD(results);
 }
+// NOLINTEND(misc-use-internal-linkage)
 
 #undef COBATCH_FIELD
 

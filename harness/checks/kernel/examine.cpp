@@ -149,7 +149,7 @@ class Examination {
 
     try_part("chunk row", chunks, [&](size_t rows) { return part(rows, rows); });
     try_part("chunk row", chunks, [&](size_t rows) { return part(rows, keys); });
-    const size_t rows = std::min<size_t>({17, keys - 1, plan_.rows.back()});
+    const size_t rows = std::min({size_t{17}, keys - 1, plan_.rows.back()});
     try_part("cached key", between(plan_.coarse, 1, keys - rows),
              [&](size_t cached) { return part(rows, cached + rows); });
   }

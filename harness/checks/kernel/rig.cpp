@@ -26,8 +26,7 @@ std::vector<Member> members_of(const Batch& batch) {
   members.front().keys = batch.keys;
   members.front().queries = batch.queries;
   if (batch.prefill > 0) members.back().keys = members.back().queries = batch.prefill;
-  std::rotate(members.rbegin(), members.rbegin() + static_cast<ptrdiff_t>(batch.shift % batch.rows),
-              members.rend());
+  std::ranges::rotate(members, members.end() - static_cast<ptrdiff_t>(batch.shift % batch.rows));
   return members;
 }
 
