@@ -42,3 +42,5 @@ foreach(script IN LISTS scripts)
   add_test(NAME ${name} COMMAND Python3::Interpreter -B ${script})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT COBATCH=$<TARGET_FILE:cobatch>)
 endforeach()
+
+add_subdirectory(kernel)

@@ -9,6 +9,7 @@
 #include "harness/checks/tally.h"
 #include "harness/targets/crowding.h"
 #include "harness/targets/fingerprint.h"
+#include "harness/targets/kernels/plugin_ops.h"
 
 namespace cobatch {
 namespace {
@@ -43,7 +44,9 @@ ScenarioCheck::Bench ScenarioCheck::prepare(const EngineSpec& engine) {
   const bool small = !options_.threads && parameters < kSmallModelParameters;
   Machine machine = machine_;
   if (small || options_.jobs > 1U) machine.threads = 1;
-  return {std::make_shared<EngineTarget>(model_, engine.settings, machine, options_.replacements),
+  Replacements replacements = options_.replacements;
+  if (!engine.plugin.empty()) replacements.kernels = kernel::plugin_kernels(engine.plugin);
+  return {std::make_shared<EngineTarget>(model_, engine.settings, machine, replacements),
           options_.jobs.value_or(small ? machine_.threads : 1), parameters};
 }
 

@@ -15,6 +15,7 @@ void add_schema(CommandLine& line);
 void add_hunt(CommandLine& line);
 void add_generate(CommandLine& line);
 void add_route(CommandLine& line);
+void add_kernel(CommandLine& line);
 void add_bench(CommandLine& line);
 
 // The whole program. Errors become a message and an exit status.

@@ -144,6 +144,7 @@ Type engine_type() {
       {"pad_to", pad_to(),
        "Pad each step to a multiple of this many rows, to a power of two, or each request to the longest."},
       {"kernels", Type::choice<KernelMode>(), "Default \"invariant\"."},
+      {"plugin", Type::text(), "A kernel plugin whose ops replace the engine's, relative to this file."},
       {"step_tokens", length(), "The most tokens in one step; longer prompts are cut. Default 2048."},
       {"expect", expectation_type(),
        "The verdicts that pass, or a table by depth and axis. Default \"invariant\"."},

@@ -129,8 +129,9 @@ std::vector<EngineSpec> read_rows(const Value& table, EngineSpec engine) {
   for (const Value& capacity : variants) {
     EngineSpec& row = rows.emplace_back(engine);
     row.settings.routing = read_routing(table, capacity, *engine.model);
-    for (const Value& entry : table.items) {
+    for (Value entry : table.items) {
       if (find_name(entry.key, spellings("name", "model", "expect", "cause"))) continue;
+      if (entry.key == "plugin") entry.text = fs::absolute(engine.plugin);  // the copy may go to any folder
       row.definition +=
           fmt::format("{} = {}\n", entry.key, (entry.key == "capacity" ? capacity : entry).toml());
     }
@@ -202,6 +203,11 @@ void read_engines(const Value& root, Scenario& scenario) {
     engine.name = tables.size() == 1 ? "default" : fmt::format("engine {}", &table - tables.data() + 1);
     engine.model = opener.open(*model);
     engine.inputs = probes;
+    if (const Value* plugin = table.find("plugin")) {
+      engine.plugin = fs::path(scenario.path).parent_path() / plugin->text;
+      if (!fs::is_regular_file(engine.plugin))
+        plugin->fail(fmt::format("there is no file {}", engine.plugin));
+    }
     scenario.vocab = std::min(scenario.vocab, engine.model->config.vocab);
     for (EngineSpec& row : read_rows(table, engine)) {
       names.add(row.name, table);

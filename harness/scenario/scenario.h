@@ -122,6 +122,7 @@ struct EngineSpec {
   size_t line = 0;
   std::shared_ptr<const ModelSource> model;
   EngineSettings settings;
+  std::string plugin;  // a path, or empty
   Expectation expect;
   std::optional<SweepPoint> sweep;
   std::string definition;  // its keys as TOML, less its name, model and expectations
