@@ -90,8 +90,8 @@ void measure_routing(Isa) {
     if (name != "off") options.factor = 1.0;
     const RoutingRule rule = make_rule(options, kExperts, nullptr);
     for (size_t tokens = 1024; tokens <= kMostTokens; tokens *= 4) {
-      std::vector<TokenPlace> places;
-      for (uint32_t token = 0; token < tokens; ++token) places.push_back({0, token, token});
+      std::vector<TokenPlace> places(tokens);
+      for (uint32_t token = 0; token < tokens; ++token) places[token] = {0, token, token};
       Routing routing;
       const double seconds =
           best_seconds(3, [&] { route(rule, {{logits.data(), tokens, kExperts}, places}, routing); });

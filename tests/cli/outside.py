@@ -5,11 +5,11 @@ import json
 import re
 import shutil
 import subprocess
-import tomllib
 import unittest
 
 import jsonschema
 import junitparser
+import tomllib
 from support import COBATCH, ROOT, SHOWCASE, CliTest
 
 # Loads the page in a frame of a given width, and reports what the browser made of it.
