@@ -11,6 +11,7 @@ class ForwardingOps : public Ops {
  public:
   explicit ForwardingOps(std::unique_ptr<Ops> inner) : inner_(std::move(inner)) {}
 
+  DeviceLink* link() override { return inner_->link(); }
   Buffer allocate(size_t bytes) override { return inner_->allocate(bytes); }
   std::unique_ptr<Matrix> pack(const MatrixSource& source) override { return inner_->pack(source); }
   void embed(const Matrix& table, std::span<const Token> tokens, float scale, Rows y) override {

@@ -21,8 +21,8 @@ struct KvShape {
   size_t head_dim = 0;  // even
   size_t page_size = 16;
 
-  size_t width() const { return heads * head_dim; }
-  size_t page_values() const { return 2 * width() * page_size; }
+  constexpr size_t width() const { return heads * head_dim; }
+  constexpr size_t page_values() const { return 2 * width() * page_size; }
 };
 
 // One layer's cache, as product operands. For each page and head it holds
@@ -33,18 +33,18 @@ struct KvPages {
   Bf16* data = nullptr;
 
   // Element d of this key is at key_index(d).
-  Bf16* key(const Segment& segment, size_t head, size_t position) const {
+  constexpr Bf16* key(const Segment& segment, size_t head, size_t position) const {
     return head_start(segment, head, position) + 2 * (position % shape.page_size);
   }
-  size_t key_index(size_t dim) const { return dim / 2 * 2 * shape.page_size + dim % 2; }
+  constexpr size_t key_index(size_t dim) const { return dim / 2 * 2 * shape.page_size + dim % 2; }
 
-  Bf16* value(const Segment& segment, size_t head, size_t position) const {
+  constexpr Bf16* value(const Segment& segment, size_t head, size_t position) const {
     return head_start(segment, head, position) +
            (shape.page_size + position % shape.page_size) * shape.head_dim;
   }
 
  private:
-  Bf16* head_start(const Segment& segment, size_t head, size_t position) const {
+  constexpr Bf16* head_start(const Segment& segment, size_t head, size_t position) const {
     const size_t page = segment.pages[position / shape.page_size];
     return data + page * shape.page_values() + head * 2 * shape.head_dim * shape.page_size;
   }

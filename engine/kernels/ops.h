@@ -5,6 +5,7 @@
 
 #include "engine/base/memory.h"
 #include "engine/base/rows.h"
+#include "engine/kernels/device_link.h"
 #include "engine/kernels/kv_pages.h"
 #include "engine/kernels/matrix.h"
 #include "engine/routing/dispatch.h"
@@ -19,6 +20,10 @@ enum class ExpertInput : uint8_t { kTokens, kSlots };
 class Ops {
  public:
   virtual ~Ops() = default;
+
+  // Null if the ops work in host memory. Otherwise rows, norm weights, biases and the cache are in memory
+  // from allocate(), while tokens, segments and dispatches are still the host's.
+  virtual DeviceLink* link() { return nullptr; }
 
   virtual Buffer allocate(size_t bytes) = 0;
   virtual std::unique_ptr<Matrix> pack(const MatrixSource& source) = 0;

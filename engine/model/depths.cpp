@@ -32,8 +32,8 @@ void Forward::run_some_through_layer(const Step& step, size_t index, const Layer
   const Rows logits = reserve(wide_, x.count, config_.experts);
   ops_.rms_norm(x, layer.ffn_norm, config_.norm_epsilon, normed);
   ops_.matmul(normed, *layer.router.weights, {}, logits);
-  const ConstRows scores = logits.columns(0, 1);
-  tracer_.rows(Op::kDepthScore, scores);
+  tracer_.rows(Op::kDepthScore, logits.columns(0, 1));
+  const ConstRows scores = on_host(logits.columns(0, 1));
   const RoutingLog log = log_of(cache);
   const std::vector<bool> entering = choose_for_depth(router_.rule(), {scores, step.places}, log);
   const Step inner = narrow(step, entering, log);

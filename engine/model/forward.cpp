@@ -2,14 +2,13 @@
 
 #include <numeric>
 
-#include "engine/routing/designs.h"
-
 namespace cobatch {
 
 Forward::Forward(const Model& model, Ops& ops, Router& router, Observer& observer)
     : model_(model),
       config_(model.config),
       ops_(ops),
+      link_(ops.link()),
       router_(router),
       observer_(observer),
       tracer_(observer, ops),
@@ -37,16 +36,23 @@ ConstRows Forward::run(const Step& step, std::span<const LayerCache> cache) {
   const Rows logits = run_head(x, step.sampled);
   tracer_.sampled_rows(Op::kFinalNorm, reserve(normed_, logits.count, config_.hidden));
   tracer_.sampled_rows(Op::kLogits, logits);
-  return logits;
+  return on_host(logits);
 }
 
-Rows Forward::reserve(Buffer& buffer, size_t rows, size_t width) {
+Rows Forward::reserve(Ops& ops, Buffer& buffer, size_t rows, size_t width) {
   const size_t bytes = rows * width * sizeof(float);
   if (buffer.bytes() < bytes) {
     buffer = {};
-    buffer = ops_.allocate(bytes);
+    buffer = ops.allocate(bytes);
   }
   return {buffer.as<float>(), rows, width};
+}
+
+ConstRows Forward::on_host(ConstRows rows) {
+  if (link_ == nullptr) return rows;
+  const ConstRows copy = link_->fetch(rows);
+  tracer_.flush();
+  return copy;
 }
 
 Rows Forward::project(Op op, ConstRows x, const Linear& linear, Buffer& buffer) {
@@ -70,7 +76,10 @@ void Forward::add_branch(Op op, ConstRows branch, Rows x) {
 
 void Forward::set_angles(const Step& step) {
   const Rows angles = reserve(angles_, step.rows(), config_.head_dim);
-  for (size_t row = 0; row < step.rows(); ++row) rope_.angles(step.places[row].position, angles[row]);
+  if (link_ != nullptr) host_angles_.resize(angles.count * angles.width);
+  const Rows own{link_ != nullptr ? host_angles_.data() : angles.data, angles.count, angles.width};
+  for (size_t row = 0; row < step.rows(); ++row) rope_.angles(step.places[row].position, own[row]);
+  if (link_ != nullptr) link_->upload(std::as_bytes(std::span(host_angles_)), angles.data);
 }
 
 RoutingLog Forward::log_of(const LayerCache& cache) const {
@@ -115,47 +124,6 @@ Rows Forward::run_mlp(const Layer& layer, ConstRows normed) {
   return project(Op::kMlpDown, activated, layer.mlp_down, mlp_out_);
 }
 
-Rows Forward::run_experts(const Step& step, size_t layer_index, const LayerCache& cache, ConstRows normed) {
-  const Layer& layer = model_.layers[layer_index];
-  const RoutingInput input{.logits = project(Op::kRouter, normed, layer.router, wide_),
-                           .places = step.places,
-                           .bias = layer.router_bias,
-                           .layer = layer_index,
-                           .step = step.index};
-  router_.route(input, log_of(cache), routing_);
-  const bool soft = router_.rule().is_soft();
-  if (soft) {
-    assign_soft_slots(router_.rule(), input, routing_, soft_mix_, dispatch_);
-  } else {
-    dispatch_.assign(routing_);
-  }
-  tracer_.routing(input, routing_, dispatch_);
-  const Rows mixed = soft ? reserve(mixed_, dispatch_.slots(), config_.hidden) : Rows{};
-  if (soft) {
-    ops_.combine(normed, soft_mix_, {}, {}, mixed);
-    tracer_.slots(Op::kExpertIn, mixed, dispatch_);
-  }
-
-  const Rows up = reserve(wide_, dispatch_.slots(), 2 * config_.expert_width);
-  ops_.expert_matmul(soft ? ConstRows(mixed) : normed, soft ? ExpertInput::kSlots : ExpertInput::kTokens,
-                     dispatch_, *layer.expert_up, up);
-  tracer_.slots(Op::kExpertUp, up, dispatch_);
-  const Rows activated = reserve(narrow_, up.count, config_.expert_width);
-  ops_.swiglu(up, activated);
-  tracer_.slots(Op::kExpertAct, activated, dispatch_);
-  const Rows down = reserve(slots_, up.count, config_.hidden);
-  ops_.expert_matmul(activated, ExpertInput::kSlots, dispatch_, *layer.expert_down, down);
-  tracer_.slots(Op::kExpertDown, down, dispatch_);
-
-  const Rows shared = layer.mlp_up.weights ? run_mlp(layer, normed) : Rows{};
-  const Rows gate =
-      layer.shared_gate.weights ? project(Op::kSharedGate, normed, layer.shared_gate, narrow_) : Rows{};
-  const Rows combined = reserve(branch_, normed.count, config_.hidden);
-  ops_.combine(down, dispatch_, shared, gate, combined);
-  tracer_.rows(Op::kCombine, combined);
-  return combined;
-}
-
 Rows Forward::run_head(ConstRows x, std::span<const size_t> rows) {
   const Rows normed = reserve(normed_, rows.size(), config_.hidden);
   for (size_t start = 0, end = 0; start < rows.size(); start = end) {  // one call per run of adjacent rows
@@ -178,7 +146,7 @@ void Forward::show_prompt_logits(const Step& step, ConstRows x) {
     for (size_t first = 0; first < segment.rows; first += kRowsAtOnce) {
       std::vector<size_t> rows(std::min(kRowsAtOnce, segment.rows - first));
       std::iota(rows.begin(), rows.end(), segment.first_row + first);
-      const Rows logits = run_head(x, rows);
+      const ConstRows logits = on_host(run_head(x, rows));
       for (size_t i = 0; i < rows.size(); ++i) observer_.on_prompt_logits(rows[i], logits[i]);
     }
   }

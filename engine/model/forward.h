@@ -14,11 +14,21 @@ class Forward {
  public:
   Forward(const Model& model, Ops& ops, Router& router, Observer& observer);
 
-  // Returns the logits [step.sampled][vocab], valid until the next call. `cache` has one entry per layer.
+  // Returns the logits [step.sampled][vocab] in host memory, valid until the next call. `cache` has one entry
+  // per layer.
   ConstRows run(const Step& step, std::span<const LayerCache> cache);
 
  private:
-  Rows reserve(Buffer& buffer, size_t rows, size_t width);
+  struct SlotBuffers {
+    Buffer& mixed;
+    Buffer& up;
+    Buffer& activated;
+    Buffer& down;
+  };
+
+  static Rows reserve(Ops& ops, Buffer& buffer, size_t rows, size_t width);
+  Rows reserve(Buffer& buffer, size_t rows, size_t width) { return reserve(ops_, buffer, rows, width); }
+  ConstRows on_host(ConstRows rows);  // waits for a device
   Rows project(Op op, ConstRows x, const Linear& linear, Buffer& buffer);
   Rows normalise(Op op, ConstRows x, std::span<const float> weight);
   void add_branch(Op op, ConstRows branch, Rows x);
@@ -30,12 +40,16 @@ class Forward {
   Rows attend(const Step& step, const Layer& layer, const KvPages& cache, ConstRows normed);
   Rows run_mlp(const Layer& layer, ConstRows normed);
   Rows run_experts(const Step& step, size_t layer_index, const LayerCache& cache, ConstRows normed);
+  void route(const Layer& layer, const LayerCache& cache, RoutingInput input);
+  Rows run_slots(Ops& ops, const Layer& layer, ConstRows normed, const SlotBuffers& buffers);
+  Rows run_slots_on_host(const Layer& layer, ConstRows normed);
   Rows run_head(ConstRows x, std::span<const size_t> rows);
   void show_prompt_logits(const Step& step, ConstRows x);
 
   const Model& model_;
   const ModelConfig& config_;
   Ops& ops_;
+  DeviceLink* link_;
   Router& router_;
   Observer& observer_;
   Tracer tracer_;
@@ -55,6 +69,10 @@ class Forward {
   Buffer branch_;  // what a block adds to the residual stream
   Buffer mlp_out_;
   Buffer mixed_;  // Soft MoE's slots, or the tokens that enter a layer
+
+  // Beside a device.
+  std::vector<float> host_angles_;
+  Buffer host_[4];  // the SlotBuffers of experts on the host
 };
 
 }  // namespace cobatch

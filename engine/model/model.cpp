@@ -18,11 +18,13 @@ struct Part {
 
 class Assembler {
  public:
-  // Is given the shape of each matrix, and a function that opens its tensors.
-  using Pack = FunctionRef<std::unique_ptr<Matrix>(MatrixShape, FunctionRef<MatrixSource()>)>;
+  // Is given the shape of each matrix, whether it stays on the host, and a function that opens its tensors.
+  using Pack = FunctionRef<std::unique_ptr<Matrix>(MatrixShape, bool, FunctionRef<MatrixSource()>)>;
 
-  Assembler(const ModelConfig& config, const WeightSource& weights, Pack pack)
-      : config_(config), weights_(weights), pack_(pack) {}
+  // Without `ops`, vectors are read and dropped.
+  Assembler(const ModelConfig& config, const WeightSource& weights, Pack pack, Ops* ops = nullptr,
+            size_t cpu_moe_layers = 0)
+      : config_(config), weights_(weights), pack_(pack), ops_(ops), cpu_moe_layers_(cpu_moe_layers) {}
 
   Model assemble() {
     Model model;
@@ -31,6 +33,7 @@ class Assembler {
     for (size_t index = 0; index < config_.layers.size(); ++index) {
       const std::string prefix = fmt::format("model.layers.{}.", index);
       Layer& layer = model.layers.emplace_back();
+      layer.experts_on_host = index < cpu_moe_layers_;
       add_attention(prefix, layer);
       add_feed_forward(prefix, config_.layers[index], layer);
     }
@@ -68,12 +71,14 @@ class Assembler {
       layer.router.weights =
           join({{prefix + std::string(names.router), config_.experts}}, hidden, Role::kRouter);
       if (config_.router_bias) {
-        layer.router_bias = vector(fmt::format("{}{}.e_score_correction_bias", prefix, names.router),
-                                   config_.experts, Role::kRouterBias);
+        layer.router_bias = read_vector(fmt::format("{}{}.e_score_correction_bias", prefix, names.router),
+                                        config_.experts, Role::kRouterBias);
+        layer.resident_router_bias = keep(layer.router_bias);
       }
-      layer.expert_up =
-          stack(experts, {names.gate, names.up}, {2 * config_.expert_width, hidden, config_.experts});
-      layer.expert_down = stack(experts, {names.down}, {hidden, config_.expert_width, config_.experts});
+      layer.expert_up = stack(experts, {names.gate, names.up},
+                              {2 * config_.expert_width, hidden, config_.experts}, layer.experts_on_host);
+      layer.expert_down = stack(experts, {names.down}, {hidden, config_.expert_width, config_.experts},
+                                layer.experts_on_host);
     }
     if (shape.mlp_width == 0) return;
     const std::string block = fmt::format("{}{}.", prefix, shape.has_experts ? names.shared : "mlp");
@@ -85,7 +90,15 @@ class Assembler {
     }
   }
 
-  std::vector<float> vector(const std::string& name, size_t size, Role role = Role::kNorm) {
+  Resident keep(std::span<const float> values) {
+    return ops_ != nullptr ? Resident(values, *ops_) : Resident();
+  }
+
+  Resident vector(const std::string& name, size_t size, Role role = Role::kNorm) {
+    return keep(read_vector(name, size, role));
+  }
+
+  std::vector<float> read_vector(const std::string& name, size_t size, Role role) {
     used_.insert(name);
     vector_values_ += static_cast<double>(size);
     return weights_.vector({name, {size}, role});
@@ -116,7 +129,7 @@ class Assembler {
   std::unique_ptr<Matrix> join(const std::vector<Part>& parts, size_t inputs, Role role = Role::kMatrix) {
     MatrixShape shape{0, inputs};
     for (const Part& part : parts) shape.outputs += part.outputs;
-    return pack_(shape, [&] {
+    return pack_(shape, false, [&] {
       return MatrixSource{shape, [read = open_joined(parts, inputs, role)](
                                      size_t, size_t row, std::span<Bf16> rows) { read(row, rows); }};
     });
@@ -125,16 +138,17 @@ class Assembler {
   Linear linear(const std::vector<Part>& parts, size_t inputs, bool biased = false) {
     Linear result{join(parts, inputs), {}};
     if (!biased) return result;
-    for (const Part& part : parts) {
-      std::ranges::copy(vector(part.name + ".bias", part.outputs, Role::kBias),
-                        std::back_inserter(result.bias));
-    }
+    std::vector<float> bias;
+    for (const Part& part : parts)
+      std::ranges::copy(read_vector(part.name + ".bias", part.outputs, Role::kBias),
+                        std::back_inserter(bias));
+    result.bias = keep(bias);
     return result;
   }
 
   std::unique_ptr<Matrix> stack(const std::string& block, const std::vector<std::string_view>& names,
-                                MatrixShape shape) {
-    return pack_(shape, [&]() -> MatrixSource {
+                                MatrixShape shape, bool on_host) {
+    return pack_(shape, on_host, [&]() -> MatrixSource {
       if (config_.family->names.stacked) {
         const RowReader read = open(
             {fmt::format("{}.{}.weight", block, names.back()), {shape.stack, shape.outputs, shape.inputs}});
@@ -160,6 +174,8 @@ class Assembler {
   const ModelConfig& config_;
   const WeightSource& weights_;
   Pack pack_;
+  Ops* ops_;
+  size_t cpu_moe_layers_;
   std::set<std::string> used_;
   double vector_values_ = 0;
 };
@@ -171,10 +187,38 @@ class NoWeights final : public WeightSource {
   std::vector<float> vector(const TensorSpec&) const override { return {}; }
 };
 
+struct ParameterCount {
+  double total = 0;
+  double on_host = 0;
+};
+
+ParameterCount count_placed(const ModelConfig& config, size_t cpu_moe_layers) {
+  ParameterCount count;
+  const auto only_count = [&](MatrixShape shape, bool on_host, FunctionRef<MatrixSource()>) {
+    count.total += static_cast<double>(shape.size());
+    if (on_host) count.on_host += static_cast<double>(shape.size());
+    return std::unique_ptr<Matrix>();
+  };
+  const NoWeights none;
+  Assembler assembler(config, none, only_count, nullptr, cpu_moe_layers);
+  assembler.assemble();
+  count.total += assembler.vector_values();
+  return count;
+}
+
 }  // namespace
 
+Resident::Resident(std::span<const float> values, Ops& ops) : storage_(ops.allocate(values.size_bytes())) {
+  if (DeviceLink* link = ops.link()) {
+    link->upload(std::as_bytes(values), storage_.as<void>());
+    link->recycle();  // which waits: other threads' queues will read it
+  } else {
+    std::ranges::copy(values, storage_.as<float>());
+  }
+}
+
 void check_tensors(const ModelConfig& config, const WeightSource& weights) {
-  const auto only_open = [](MatrixShape, FunctionRef<MatrixSource()> open) {
+  const auto only_open = [](MatrixShape, bool, FunctionRef<MatrixSource()> open) {
     open();
     return std::unique_ptr<Matrix>();
   };
@@ -183,22 +227,18 @@ void check_tensors(const ModelConfig& config, const WeightSource& weights) {
   weights.refuse_unused(assembler.used());
 }
 
-double count_parameters(const ModelConfig& config) {
-  double total = 0;
-  const auto only_count = [&](MatrixShape shape, FunctionRef<MatrixSource()>) {
-    total += static_cast<double>(shape.size());
-    return std::unique_ptr<Matrix>();
-  };
-  const NoWeights none;
-  Assembler assembler(config, none, only_count);
-  assembler.assemble();
-  return total + assembler.vector_values();
-}
+double count_parameters(const ModelConfig& config) { return count_placed(config, 0).total; }
 
-Model load_model(const ModelConfig& config, const WeightSource& weights, Ops& ops) {
-  check_fits_in_memory("the model's weights", count_parameters(config) * sizeof(Bf16));
-  const auto pack = [&](MatrixShape, FunctionRef<MatrixSource()> open) { return ops.pack(open()); };
-  return Assembler(config, weights, pack).assemble();
+Model load_model(const ModelConfig& config, const WeightSource& weights, Ops& ops, size_t cpu_moe_layers) {
+  DeviceLink* link = ops.link();
+  if (link == nullptr) cpu_moe_layers = 0;
+  const auto [total, on_host] = count_placed(config, cpu_moe_layers);
+  check_fits_in_memory("the model's weights", (link != nullptr ? on_host : total) * sizeof(Bf16));
+  if (link != nullptr) link->check_fits("the model's weights", (total - on_host) * sizeof(Bf16));
+  const auto pack = [&](MatrixShape, bool stays, FunctionRef<MatrixSource()> open) {
+    return (stays ? link->host() : ops).pack(open());
+  };
+  return Assembler(config, weights, pack, &ops, cpu_moe_layers).assemble();
 }
 
 }  // namespace cobatch

@@ -9,21 +9,36 @@
 
 namespace cobatch {
 
+// Values in the memory of the kernels that read them.
+class Resident {
+ public:
+  Resident() = default;
+  Resident(std::span<const float> values, Ops& ops);
+
+  bool empty() const { return storage_.bytes() == 0; }
+  operator std::span<const float>() const { return {storage_.as<float>(), storage_.bytes() / sizeof(float)}; }
+
+ private:
+  Buffer storage_;
+};
+
 struct Linear {
   std::unique_ptr<Matrix> weights;  // null if the layer has no such product
-  std::vector<float> bias;
+  Resident bias;
 };
 
 struct Layer {
-  std::vector<float> attention_norm;
+  Resident attention_norm;
   Linear qkv;  // outputs: [queries, keys, values]
-  std::vector<float> query_norm;
-  std::vector<float> key_norm;
+  Resident query_norm;
+  Resident key_norm;
   Linear attention_out;
 
-  std::vector<float> ffn_norm;
+  Resident ffn_norm;
   Linear router;
-  std::vector<float> router_bias;     // for the choice alone
+  std::vector<float> router_bias;  // for the choice alone
+  Resident resident_router_bias;
+  bool experts_on_host = false;       // while the rest is on a device
   std::unique_ptr<Matrix> expert_up;  // outputs: [gate, up]
   std::unique_ptr<Matrix> expert_down;
   Linear mlp_up;  // the dense block or the shared expert; outputs: [gate, up]
@@ -36,8 +51,11 @@ struct Model {
   ModelConfig config;
   std::unique_ptr<Matrix> embedding;
   std::vector<Layer> layers;
-  std::vector<float> final_norm;
+  Resident final_norm;
   std::unique_ptr<Matrix> untied_head;
+
+  struct Copies;
+  std::shared_ptr<Copies> copies;  // see placed_model.h
 
   const Matrix& head() const { return untied_head ? *untied_head : *embedding; }
 };
@@ -47,7 +65,8 @@ void check_tensors(const ModelConfig& config, const WeightSource& weights);
 
 double count_parameters(const ModelConfig& config);
 
-// Throws a RunError, before reading anything, if the model cannot fit in memory.
-Model load_model(const ModelConfig& config, const WeightSource& weights, Ops& ops);
+// Throws a RunError, before reading anything, if the model cannot fit in memory. If `ops` are a device's, the
+// routed experts of the first `cpu_moe_layers` layers stay on the host.
+Model load_model(const ModelConfig& config, const WeightSource& weights, Ops& ops, size_t cpu_moe_layers = 0);
 
 }  // namespace cobatch

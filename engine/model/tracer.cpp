@@ -5,11 +5,28 @@ namespace cobatch {
 void Tracer::begin(const Step& step) {
   step_ = &step;
   layer_ = 0;
+  pending_.clear();  // of a step that threw
+  if (link_ != nullptr) link_->recycle();
   observer_.on_step(step);
   widen();
 }
 
+void Tracer::set_layer(size_t layer) {
+  constexpr size_t kMostStagedBytes = size_t{1} << 28;
+  layer_ = static_cast<uint32_t>(layer);
+  if (link_ == nullptr || link_->staged_bytes() < kMostStagedBytes) return;
+  flush();
+  link_->recycle();
+}
+
+void Tracer::flush() {
+  if (link_ != nullptr) link_->wait();
+  for (const auto& show_now : pending_) show_now();
+  pending_.clear();
+}
+
 void Tracer::widen() {
+  if (!pending_.empty()) flush();
   running_ = step_;
   watched_.clear();
   for (const Segment& segment : step_->segments) {
@@ -20,6 +37,7 @@ void Tracer::widen() {
 }
 
 void Tracer::narrow(const Step& inner, const std::vector<bool>& entering) {
+  if (!pending_.empty()) flush();
   running_ = &inner;
   size_t row = 0;
   size_t entered = 0;
@@ -31,27 +49,64 @@ void Tracer::narrow(const Step& inner, const std::vector<bool>& entering) {
   }
 }
 
-void Tracer::show(Op op, FunctionRef<std::span<const float>(size_t)> values_of) {
+void Tracer::show(TracePoint point, ValuesOf values_of) {
   for (const auto [row, running_row] : watched_) {
     joined_.clear();
-    observer_.on_output({layer_, op}, row,
+    observer_.on_output(point, row,
                         running_row == kSkipping ? std::span<const float>() : values_of(running_row));
   }
 }
 
+// A running row owns the items from first_of(row) up to first_of(row + 1). One fetch brings a segment's.
+void Tracer::show_fetched(Op op, FunctionRef<size_t(size_t)> first_of,
+                          FunctionRef<ConstRows(size_t, size_t)> fetch) {
+  if (watched_.empty()) return;
+  std::vector<std::span<const float>> values(running_->rows());
+  for (const Segment& segment : running_->segments) {
+    if (!observer_.watches(segment.request)) continue;
+    const size_t end = segment.first_row + segment.rows;
+    const size_t first = first_of(segment.first_row);
+    const ConstRows copy = fetch(first, first_of(end) - first);
+    for (size_t row = segment.first_row; row < end; ++row)
+      values[row] = {copy[first_of(row) - first].data(), (first_of(row + 1) - first_of(row)) * copy.width};
+  }
+  pending_.emplace_back([this, point = TracePoint{layer_, op}, values = std::move(values)] {
+    show(point, [&](size_t row) { return values[row]; });
+  });
+}
+
 void Tracer::rows(Op op, ConstRows tensor) {
-  show(op, [&](size_t row) { return tensor[row]; });
+  if (link_ == nullptr) {
+    show({layer_, op}, [&](size_t row) { return tensor[row]; });
+    return;
+  }
+  show_fetched(
+      op, [](size_t row) { return row; },
+      [&](size_t first, size_t count) { return link_->fetch(tensor.rows(first, count)); });
 }
 
 void Tracer::sampled_rows(Op op, ConstRows tensor) {
   for (size_t i = 0; i < tensor.count; ++i) {
     const size_t row = step_->sampled[i];
-    if (observer_.watches(step_->request_of(row))) observer_.on_output({0, op}, row, tensor[i]);
+    if (!observer_.watches(step_->request_of(row))) continue;
+    if (link_ == nullptr) {
+      observer_.on_output({0, op}, row, tensor[i]);
+    } else {
+      pending_.emplace_back([this, op, row, copy = link_->fetch(tensor.rows(i, 1))] {
+        observer_.on_output({0, op}, row, copy[0]);
+      });
+    }
   }
 }
 
-void Tracer::slots(Op op, ConstRows tensor, const Dispatch& dispatch) {
-  show(op, [&](size_t row) {
+void Tracer::slots(Op op, ConstRows tensor, const Dispatch& dispatch, Ops& owner) {
+  if (owner.link() != nullptr) {
+    show_fetched(
+        op, [&](size_t row) -> size_t { return dispatch.token_start[row]; },
+        [&](size_t first, size_t count) { return link_->fetch_uses(tensor, dispatch, first, count); });
+    return;
+  }
+  show({layer_, op}, [&](size_t row) {
     for (const Dispatch::Use& use : dispatch.uses_of(row))
       joined_.insert(joined_.end(), tensor[use.slot].begin(), tensor[use.slot].end());
     return std::span<const float>(joined_);
@@ -59,36 +114,71 @@ void Tracer::slots(Op op, ConstRows tensor, const Dispatch& dispatch) {
 }
 
 void Tracer::routing(const RoutingInput& input, const Routing& routing, const Dispatch& dispatch) {
+  show_routing(layer_, input, routing, [&](size_t row) { return dispatch.uses_of(row); });
+}
+
+void Tracer::routing(RoutingInput input, const DeviceLink::Routed& routed) {
+  input.logits = link_->fetch(input.logits);
+  pending_.emplace_back([this, layer = layer_, input, routed] {
+    const auto [bids, tokens, top_k, stride] = routed.bids;
+    const Routing routing{input.logits.width,
+                          top_k,
+                          {bids, bids + tokens * top_k},
+                          std::vector(tokens, SlotPool{.tokens = tokens})};
+    show_routing(layer, input, routing, [&](size_t row) { return routed.uses[row]; });
+  });
+}
+
+void Tracer::show_routing(uint32_t layer, const RoutingInput& input, const Routing& routing,
+                          FunctionRef<std::span<const Dispatch::Use>(size_t)> uses_of) {
   observer_.on_routing(input, routing);
-  show(Op::kChoice, [&](size_t row) {
+  show({layer, Op::kChoice}, [&](size_t row) {
     for (const Bid& bid : routing.bids_of(row))
       joined_.insert(joined_.end(), {static_cast<float>(bid.expert), bid.score});
     return std::span<const float>(joined_);
   });
-  show(Op::kSlots, [&](size_t row) {
-    for (const Dispatch::Use& use : dispatch.uses_of(row))
+  show({layer, Op::kSlots}, [&](size_t row) {
+    for (const Dispatch::Use& use : uses_of(row))
       joined_.insert(joined_.end(), {static_cast<float>(use.expert), use.weight});
     return std::span<const float>(joined_);
   });
 }
 
 void Tracer::cache(const KvPages& pages) {
-  entry_.resize(2 * pages.shape.width());
+  if (link_ == nullptr) {
+    entry_.resize(2 * pages.shape.width());
+    show_cache(layer_, [&](const Segment& segment, size_t index) {
+      ops_.load_kv(pages, segment, index, entry_);
+      return std::span<const Bf16>(entry_);
+    });
+    return;
+  }
+  if (watched_.empty()) return;
+  std::vector<RowsOf<const Bf16>> copies;
+  for (const Segment& segment : running_->segments)
+    copies.push_back(observer_.watches(segment.request) ? link_->fetch_kv(pages, segment)
+                                                        : RowsOf<const Bf16>());
+  pending_.emplace_back([this, layer = layer_, copies = std::move(copies)] {
+    show_cache(layer, [&](const Segment& segment, size_t index) {
+      return copies[&segment - running_->segments.data()][index];
+    });
+  });
+}
+
+void Tracer::show_cache(uint32_t layer, FunctionRef<std::span<const Bf16>(const Segment&, size_t)> entry_of) {
   const Segment* current = nullptr;
   size_t index = 0;
   for (const auto [row, running_row] : watched_) {
     if (running_row == kSkipping) {
-      observer_.on_output({layer_, Op::kKvRead}, row, {});
+      observer_.on_output({layer, Op::kKvRead}, row, {});
       continue;
     }
     const Segment& segment = running_->segments[running_->places[running_row].sequence];
     if (&segment != current) index = 0;
     current = &segment;
-    for (; index <= segment.cached + running_row - segment.first_row; ++index) {
-      ops_.load_kv(pages, segment, index, entry_);
-      observer_.on_cache_entry(index, entry_);
-    }
-    observer_.on_cache_read({layer_, Op::kKvRead}, row);
+    for (; index <= segment.cached + running_row - segment.first_row; ++index)
+      observer_.on_cache_entry(index, entry_of(segment, index));
+    observer_.on_cache_read({layer, Op::kKvRead}, row);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "engine/base/function_ref.h"
@@ -8,13 +9,18 @@
 
 namespace cobatch {
 
-// Cuts the tensors of a step into the rows of watched requests, and hands those to the observer.
+// Cuts the tensors of a step into the rows of watched requests, and hands those to the observer. A
+// device's rows are copied back while it works on, and reach the observer in the same order at the next
+// flush.
 class Tracer {
  public:
-  Tracer(Observer& observer, Ops& ops) : observer_(observer), ops_(ops) {}
+  Tracer(Observer& observer, Ops& ops) : observer_(observer), ops_(ops), link_(ops.link()) {}
 
   void begin(const Step& step);
-  void set_layer(size_t layer) { layer_ = static_cast<uint32_t>(layer); }
+  void set_layer(size_t layer);
+
+  // Waits for the device, if there is one.
+  void flush();
 
   // Until widen(), tensors hold only the rows of `inner`. A token that skips them gets empty records.
   void narrow(const Step& inner, const std::vector<bool>& entering);
@@ -23,11 +29,12 @@ class Tracer {
   void rows(Op op, ConstRows tensor);          // [step rows]
   void sampled_rows(Op op, ConstRows tensor);  // [step.sampled]
 
-  // A token's row is that of each of its slots, in ascending expert number.
-  void slots(Op op, ConstRows tensor, const Dispatch& dispatch);
+  // A token's row is that of each of its slots, in ascending expert number. `owner` made the tensor.
+  void slots(Op op, ConstRows tensor, const Dispatch& dispatch, Ops& owner);
 
   // kChoice: (expert, score) of each bid, best first. kSlots: (expert, weight) of each granted one.
   void routing(const RoutingInput& input, const Routing& routing, const Dispatch& dispatch);
+  void routing(RoutingInput input, const DeviceLink::Routed& routed);
 
   void cache(const KvPages& pages);
 
@@ -39,16 +46,26 @@ class Tracer {
     size_t running_row;  // of the tensors
   };
 
-  void show(Op op, FunctionRef<std::span<const float>(size_t)> values_of);
+  using ValuesOf = FunctionRef<std::span<const float>(size_t)>;  // by running row
+
+  void show(TracePoint point, ValuesOf values_of);
+  void show_fetched(Op op, FunctionRef<size_t(size_t)> first_of,
+                    FunctionRef<ConstRows(size_t, size_t)> fetch);
+  void show_routing(uint32_t layer, const RoutingInput& input, const Routing& routing,
+                    FunctionRef<std::span<const Dispatch::Use>(size_t)> uses_of);
+  void show_cache(uint32_t layer, FunctionRef<std::span<const Bf16>(const Segment&, size_t)> entry_of);
 
   Observer& observer_;
   Ops& ops_;
+  DeviceLink* link_;
   const Step* step_ = nullptr;
   const Step* running_ = nullptr;
   uint32_t layer_ = 0;
   std::vector<Watched> watched_;
   std::vector<float> joined_;
   std::vector<Bf16> entry_;
+  std::vector<std::function<void()>>
+      pending_;  // until the flush. Nothing above that they read changes before
 };
 
 }  // namespace cobatch

@@ -7,6 +7,16 @@
 
 namespace cobatch {
 
+struct Plus {
+  COBATCH_INLINE float operator()(float sum, float value) const { return sum + value; }
+};
+struct AddSquare {
+  COBATCH_INLINE float operator()(float sum, float value) const { return std::fma(value, value, sum); }
+};
+struct Larger {
+  COBATCH_INLINE float operator()(float first, float second) const { return math::max(first, second); }
+};
+
 // Element i joins lane i mod 32, in ascending i. Then lane j takes in lane j + 16, j + 8, ... j + 1.
 template <class Join, class Merge>
 COBATCH_INLINE float reduce_row(std::span<const float> row, float initial, Join join, Merge merge) {
@@ -27,20 +37,14 @@ COBATCH_INLINE float reduce_row(std::span<const float> row, float initial, Join 
   return lanes[0];
 }
 
-COBATCH_INLINE float row_sum(std::span<const float> row) {
-  const auto add = [](float sum, float value) { return sum + value; };
-  return reduce_row(row, 0.0F, add, add);
-}
+COBATCH_INLINE float row_sum(std::span<const float> row) { return reduce_row(row, 0.0F, Plus(), Plus()); }
 
 COBATCH_INLINE float row_sum_of_squares(std::span<const float> row) {
-  return reduce_row(
-      row, 0.0F, [](float sum, float value) { return std::fma(value, value, sum); },
-      [](float sum, float other) { return sum + other; });
+  return reduce_row(row, 0.0F, AddSquare(), Plus());
 }
 
 COBATCH_INLINE float row_max(std::span<const float> row) {
-  const auto larger = [](float first, float second) { return math::max(first, second); };
-  return reduce_row(row, -math::kInfinity, larger, larger);
+  return reduce_row(row, -math::kInfinity, Larger(), Larger());
 }
 
 struct SoftmaxTerms {
@@ -63,17 +67,29 @@ COBATCH_INLINE void divide(std::span<float> row, float divisor) {
 
 COBATCH_INLINE void softmax(std::span<float> row) { divide(row, exponentiate(row).sum); }
 
-// Takes one block of attention into the running state, rescaling both to their common maximum.
+// What brings the running state of attention and one more block to their common maximum.
+struct Rescaling {
+  float old_scale;
+  float new_scale;
+
+  COBATCH_INLINE float merge(float running, float block) const {
+    return std::fma(running, old_scale, block * new_scale);
+  }
+};
+
+COBATCH_INLINE Rescaling merge_terms(SoftmaxTerms& state, SoftmaxTerms block) {
+  const float max = math::max(state.max, block.max);
+  const Rescaling rescaling{math::exp(state.max - max), math::exp(block.max - max)};
+  state = {max, rescaling.merge(state.sum, block.sum)};
+  return rescaling;
+}
+
+// Takes one block of attention into the running state.
 COBATCH_INLINE void merge_block(SoftmaxTerms& state, std::span<float> output, SoftmaxTerms block,
                                 const float* block_output) {
-  const float max = math::max(state.max, block.max);
-  const float old_scale = math::exp(state.max - max);
-  const float new_scale = math::exp(block.max - max);
-  state = {max, std::fma(state.sum, old_scale, block.sum * new_scale)};
+  const Rescaling rescaling = merge_terms(state, block);
 #pragma omp simd
-  for (size_t i = 0; i < output.size(); ++i) {
-    output[i] = std::fma(output[i], old_scale, block_output[i] * new_scale);
-  }
+  for (size_t i = 0; i < output.size(); ++i) output[i] = rescaling.merge(output[i], block_output[i]);
 }
 
 COBATCH_INLINE bool all_finite(std::span<const float> row) {

@@ -6,6 +6,7 @@
 namespace cobatch {
 
 void Dispatch::assign(const Routing& routing) {
+  resident.reset();
   // Counting two places up lets expert_start[e + 1] serve as expert e's cursor, and end as e + 1's start.
   expert_start.assign(routing.experts + 2, 0);
   for (const Bid& bid : routing.bids) expert_start[bid.expert + 2] += bid.granted() ? 1 : 0;
@@ -24,6 +25,15 @@ void Dispatch::assign(const Routing& routing) {
     std::ranges::sort(std::span(uses).subspan(token_start.back()), {}, &Use::expert);
     token_start.push_back(static_cast<uint32_t>(uses.size()));
   }
+}
+
+void Dispatch::assign_resident(const Tables& tables, size_t tokens, size_t top_k) {
+  expert_start.clear();
+  source.clear();
+  uses.clear();
+  token_start.resize(tokens + 1);
+  for (size_t token = 0; token <= tokens; ++token) token_start[token] = token * top_k;
+  resident = tables;
 }
 
 }  // namespace cobatch

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -21,9 +22,19 @@ struct Dispatch {
   std::vector<uint32_t> token_start;   // [tokens + 1], into uses
   std::vector<Use> uses;               // token by token, in ascending expert number
 
-  void assign(const Routing& routing);
+  // The same four tables in a device's memory.
+  struct Tables {
+    const uint32_t* expert_start;
+    const uint32_t* source;
+    const uint32_t* token_start;
+    const Use* uses;
+  };
+  std::optional<Tables> resident{};  // if the device routed. The host then knows only token_start
 
-  size_t slots() const { return source.size(); }
+  void assign(const Routing& routing);
+  void assign_resident(const Tables& tables, size_t tokens, size_t top_k);
+
+  size_t slots() const { return resident ? token_start.back() : source.size(); }
   std::span<const Use> uses_of(size_t token) const {
     return std::span(uses).subspan(token_start[token], token_start[token + 1] - token_start[token]);
   }

@@ -13,13 +13,6 @@ namespace {
 
 using State = Bid::State;
 
-// Sums in rank order. The floor leaves a token without experts at zero.
-void normalise(std::span<Bid> bids) {
-  float sum = 0.0F;
-  for (const Bid& bid : bids) sum += bid.granted() ? bid.weight : 0.0F;
-  for (Bid& bid : bids) bid.weight /= math::max(sum, 0x1p-23F);
-}
-
 class Procedure {
  public:
   Procedure(const RoutingRule& rule, const RoutingInput& input, Routing& routing)
@@ -71,12 +64,9 @@ class Procedure {
       auto ranked = ranker.rank(input_.logits[token], bids.size());
       if (input_.places[token].sequence < input_.chosen.count)
         ranked = input_.chosen[input_.places[token].sequence];
-      const auto bid_for = [&](uint32_t expert) {
-        return Bid{expert, ranker.biased(expert), ranker.scores()[expert]};
-      };
-      std::ranges::transform(ranked, bids.begin(), bid_for);
+      std::ranges::transform(ranked, bids.begin(), [&](uint32_t expert) { return ranker.bid_for(expert); });
       if (rule_.second_expert == SecondExpert::kSampled)
-        bids[1] = bid_for(sample_other(flat_index, ranked[0]));
+        bids[1] = ranker.bid_for(sample_other(flat_index, ranked[0]));
       if (rule_.gate.norm == Norm::kBefore) normalise(bids);
       if (rule_.second_expert == SecondExpert::kThinned &&
           draws("thin", flat_index).unit(0) >= bids[1].weight / rule_.thinning) {
@@ -199,8 +189,7 @@ class Procedure {
     for (Bid& bid : bids) {
       if (bid.granted() && ++kept > rule_.most_kept(routing_.experts)) bid.state = State::kUnused;
     }
-    if (rule_.gate.norm == Norm::kAfter) normalise(bids);
-    for (Bid& bid : bids) bid.weight = bid.granted() ? bid.weight * rule_.gate.scale : 0.0F;
+    settle_weights(rule_.gate, bids);
   }
 
   const RoutingRule& rule_;

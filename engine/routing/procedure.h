@@ -42,7 +42,7 @@ struct Bid {
   float weight = 0.0F;  // final if granted
   State state = State::kGranted;
 
-  bool granted() const { return state == State::kGranted; }
+  constexpr bool granted() const { return state == State::kGranted; }
 };
 
 // The tokens that share an expert's slots.

@@ -1,6 +1,7 @@
 #include "engine/routing/router.h"
 
 #include <algorithm>
+#include <typeinfo>
 
 #include "engine/routing/gate.h"
 
@@ -27,6 +28,13 @@ void write_log(const RoutingInput& input, const Routing& routing, const RoutingL
 size_t Router::log_width() const {
   if (rule_.scope == Scope::kRequest || rule_.design == Design::kOncePerRequest) return rule_.gate.top_k;
   return rule_.skips_layers() ? 1 : 0;
+}
+
+bool Router::is_plain() const {
+  return typeid(*this) == typeid(Router) && rule_.design == Design::kTokenChoice &&
+         !rule_.capacity.limited() && rule_.spare_tries == 0 && !rule_.experts_choose &&
+         rule_.scope != Scope::kRequest && rule_.padding == Padding::kCompete &&
+         rule_.second_expert == SecondExpert::kBest && rule_.bias_update == 0;
 }
 
 void Router::route(const RoutingInput& input, const RoutingLog& log, Routing& routing) {

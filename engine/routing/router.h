@@ -20,6 +20,9 @@ class Router {
   // The values that the log needs for each position.
   size_t log_width() const;
 
+  // Whether every token simply gets its top k, by no decision of a derived class. A device can then route.
+  bool is_plain() const;
+
   virtual void route(const RoutingInput& input, const RoutingLog& log, Routing& routing);
 
  private:

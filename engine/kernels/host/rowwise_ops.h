@@ -7,6 +7,7 @@
 #include "engine/kernels/host/panels.h"
 #include "engine/kernels/ops.h"
 #include "engine/kernels/sum_order.h"
+#include "engine/numerics/pointwise.h"
 #include "engine/numerics/reduce.h"
 
 namespace cobatch {
@@ -37,10 +38,9 @@ class RowwiseOps : public Ops {
       for (size_t start = 0; start < x.width; start += weight.size()) {
         const std::span<const float> in = x[row].subspan(start, weight.size());
         float* out = &y[row][start];
-        const float mean_square = row_sum_of_squares(in) / static_cast<float>(in.size());
-        const float scale = 1.0F / std::sqrt(mean_square + epsilon);
+        const float scale = norm_scale(row_sum_of_squares(in), in.size(), epsilon);
 #pragma omp simd
-        for (size_t i = 0; i < in.size(); ++i) out[i] = (in[i] * scale) * weight[i];
+        for (size_t i = 0; i < in.size(); ++i) out[i] = normed(in[i], scale, weight[i]);
       }
     });
   }
@@ -53,12 +53,7 @@ class RowwiseOps : public Ops {
       for (size_t start = 0; start < x.width; start += angles.width) {
         float* head = &x[row][start];
 #pragma omp simd
-        for (size_t i = 0; i < half; ++i) {
-          const float first = head[i];
-          const float second = head[half + i];
-          head[i] = first * cos[i] - second * sin[i];
-          head[half + i] = second * cos[i] + first * sin[i];
-        }
+        for (size_t i = 0; i < half; ++i) turn_pair(head[i], head[half + i], cos[i], sin[i]);
       }
     });
   }
@@ -100,7 +95,7 @@ class RowwiseOps : public Ops {
       float* out = y[row].data();
       const size_t width = y.width;
 #pragma omp simd
-      for (size_t i = 0; i < width; ++i) out[i] = math::silu(gate[i]) * gate[width + i];
+      for (size_t i = 0; i < width; ++i) out[i] = gated(gate[i], gate[width + i]);
     });
   }
 
