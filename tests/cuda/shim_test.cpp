@@ -6,7 +6,7 @@
 namespace cobatch::cuda {
 namespace {
 
-TEST_CASE("the shim refuses kernels that would hang or trap") {
+TEST_CASE("the shim refuses kernels that would hang or trap", "[shim]") {
   const auto launch = [](FunctionRef<void(std::byte*)> kernel) { shim::run_grid({1, 64, 32}, kernel); };
   CHECK_THROWS_WITH(launch([](std::byte*) {
                       if (warp_index() == 0) sync_block();
@@ -20,7 +20,7 @@ TEST_CASE("the shim refuses kernels that would hang or trap") {
                     ContainsSubstring("misaligned"));
 }
 
-TEST_CASE("under the shim, a missing barrier or wait changes the result") {
+TEST_CASE("under the shim, a missing barrier or wait changes the result", "[shim]") {
   const bool awaits = GENERATE(false, true);
   const bool syncs = GENERATE(false, true);
   const Wide<uint32_t> source{{7, 7, 7, 7}};
