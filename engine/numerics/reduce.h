@@ -5,6 +5,7 @@
 
 #include "engine/numerics/math.h"
 
+// NOLINTBEGIN(modernize-loop-convert): `omp simd` is given plain counted loops
 namespace cobatch {
 
 struct Plus {
@@ -100,3 +101,4 @@ COBATCH_INLINE bool all_finite(std::span<const float> row) {
 }
 
 }  // namespace cobatch
+// NOLINTEND(modernize-loop-convert)

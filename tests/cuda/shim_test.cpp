@@ -1,6 +1,8 @@
 // The shim must expose the faults that it is trusted to find.
 #include "engine/kernels/cuda/device/simt.h"
 #include "tests/cuda/shim/blocks.h"
+#include "tests/cuda/shim/host_device.h"
+#include "tests/cuda/shim/sanitizer.h"
 #include "tests/support/catch.h"
 
 namespace cobatch::cuda {
@@ -35,6 +37,15 @@ TEST_CASE("under the shim, a missing barrier or wait changes the result", "[shim
   });
   CHECK((right == 64) == (awaits && syncs));
 }
+
+#ifdef COBATCH_ASAN
+TEST_CASE("the shim refuses host memory in a kernel", "[shim]") {
+  std::vector<float> values(4);
+  const Rows y{values.data(), 1, values.size()};
+  shim::host_device().launch(grid_over(y), Divide{2.0F, y});
+  CHECK_THROWS_WITH(shim::host_device().wait(), ContainsSubstring("handed host memory"));
+}
+#endif
 
 }  // namespace
 }  // namespace cobatch::cuda

@@ -61,7 +61,7 @@ void Fiber::start() {
 void Fiber::resume() {
   running = this;
   void* frames = nullptr;
-  Extent own{stack_.data(), kStackWords * sizeof(void*)};
+  Extent own{static_cast<void*>(stack_.data()), kStackWords * sizeof(void*)};
   leave(&frames, own);
   cobatch_switch_stack(&resumer_top, top_);
   arrive(frames, own);

@@ -1,5 +1,6 @@
 #include "tests/cuda/shim/host_device.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <functional>
@@ -39,6 +40,15 @@ void refuse_host_pointers([[maybe_unused]] const Kernel& call) {
 #ifdef COBATCH_ASAN
   char* words[sizeof call / sizeof(void*)];
   std::memcpy(static_cast<void*>(words), &call, sizeof words);
+  // The padding beside a small member holds stale bytes, which can look like a pointer.
+  [[maybe_unused]] const auto pass_over = [&](const auto& member) {
+    const size_t offset = reinterpret_cast<const char*>(&member) - reinterpret_cast<const char*>(&call);
+    std::fill_n(words + offset / sizeof(void*), ceil_div(sizeof member, sizeof(void*)), nullptr);
+  };
+  if constexpr (requires { call.gate; }) pass_over(call.gate);
+  if constexpr (requires { call.scale; }) pass_over(call.scale);
+  if constexpr (requires { call.divisor; }) pass_over(call.divisor);
+  if constexpr (requires { call.epsilon; }) pass_over(call.epsilon);
   for (char* word : words) {
     if (reinterpret_cast<uintptr_t>(word) >> 40 == 0 || holds(device_regions, word, 0)) continue;
     void* start = nullptr;

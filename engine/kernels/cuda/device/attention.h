@@ -72,7 +72,7 @@ class TileAttender {
     float totals[kQueries] = {};
     for (uint32_t first = 0; first < head_dim_; first += kProductBlock) {
       float chains[kQueries] = {};
-      const uint32_t end = least<uint32_t>(head_dim_, first + kProductBlock);
+      const auto end = least<uint32_t>(head_dim_, first + kProductBlock);
       COBATCH_UNROLL(8)
       for (uint32_t dim = first; dim < end; dim += 2) {
         const auto pair = load<uint32_t>(key + call_.cache.key_index(dim));

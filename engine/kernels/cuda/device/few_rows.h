@@ -12,7 +12,7 @@ COBATCH_DEVICE void sum_block(const FewRows& call, Tile tile, uint32_t output, u
                               float* sums) {
   constexpr uint32_t kStep = PackedWeights::kInputStep;
   constexpr uint32_t kInFlight = kStep / kOctet;
-  const uint32_t terms = least<uint32_t>(kProductBlock, call.weights.padded_inputs() - start);
+  const auto terms = least<uint32_t>(kProductBlock, call.weights.padded_inputs() - start);
   const Bf16* weights = call.weights.data + call.weights.index(tile.matrix, output, start);
   Wide<uint32_t> ahead[kInFlight];
   COBATCH_UNROLL()

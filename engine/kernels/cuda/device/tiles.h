@@ -23,7 +23,7 @@ COBATCH_DEVICE Tile find_tile(const Product& call) {
 
   const uint32_t share = ceil_div(call.weights.shape.stack, kWarp);
   const uint32_t first = lane_index() * share;
-  const uint32_t end = least<uint32_t>(first + share, call.weights.shape.stack);
+  const auto end = least<uint32_t>(first + share, call.weights.shape.stack);
   const auto tiles_of = [&](uint32_t matrix) {
     return (call.starts[matrix + 1] - call.starts[matrix] + height - 1) / height;
   };
