@@ -24,11 +24,12 @@ Model load_at(const ModelConfig& config, const WeightSource& weights, Placement 
 
 Model load_placed(const ModelSource& source, Placement placement, Team team) {
   Model model = load_at(source.config, *source.weights, placement, team);
-  model.copies.reset(new Model::Copies{source.weights, team, placement});
+  model.copies = std::make_shared<Model::Copies>(source.weights, team, placement);
   return model;
 }
 
 const Model& placed(const Model& model, Placement placement) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): any result lives as long as `model`
   if (!model.copies || model.copies->first == placement) return model;
   Model::Copies& copies = *model.copies;
   const std::scoped_lock lock(copies.mutex);

@@ -45,6 +45,7 @@ size_t read_header_size(const InputFile& file) {
 
 bool is_count_list(const json& list) {
   return list.is_array() &&
+         // NOLINTNEXTLINE(modernize-use-ranges): not every release of json is a range
          std::all_of(list.begin(), list.end(), [](const json& item) { return item.is_number_unsigned(); });
 }
 

@@ -155,6 +155,7 @@ void Tracer::cache(const KvPages& pages) {
   }
   if (watched_.empty()) return;
   std::vector<RowsOf<const Bf16>> copies;
+  copies.reserve(running_->segments.size());
   for (const Segment& segment : running_->segments)
     copies.push_back(observer_.watches(segment.request) ? link_->fetch_kv(pages, segment)
                                                         : RowsOf<const Bf16>());

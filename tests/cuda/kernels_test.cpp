@@ -216,7 +216,7 @@ TEST_CASE("the device routes as the host does") {
             .norm = static_cast<Norm>(draws.between(0, 2)),
             .groups = draws.one_of<size_t>({1, 4}),
             .scale = 2.5F};
-  const size_t group_size = draws.one_of<size_t>({1, 3, 8, 33});
+  const auto group_size = draws.one_of<size_t>({1, 3, 8, 33});
   const size_t experts = gate.groups * group_size;
   gate.kept_groups = draws.between(1, gate.groups);
   gate.group_best = std::min<size_t>(group_size, 2);
