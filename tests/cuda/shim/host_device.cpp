@@ -29,7 +29,8 @@ thread_local size_t wait_count = 0;
 
 bool holds(const Regions& regions, const void* address, size_t bytes) {
   auto region = regions.upper_bound(address);
-  if (region-- == regions.begin()) return false;
+  if (region == regions.begin()) return false;
+  --region;
   return static_cast<const char*>(address) + bytes <=
          static_cast<const char*>(region->first) + region->second;
 }
