@@ -86,7 +86,7 @@ def run(out: Path, only: list[str]) -> int:
     os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
 
     def sanitize(tool: str) -> Callable[[], None]:
-        tests = ("./cuda_tests", "~[shim]~running out*~adaptive*")
+        tests = ("./cuda_tests", "~[shim]", "~running out*", "~adaptive*")
         return lambda: call("compute-sanitizer", "--tool", tool, "--error-exitcode", 1, *tests)
 
     steps: dict[str, Callable[[], None]] = {
