@@ -17,6 +17,7 @@ class Ranker {
   std::span<const uint32_t> rank(std::span<const float> logits, size_t count);
 
   // Of the token ranked last.
+  std::span<const float> scores() const { return scores_; }  // unbiased, [experts]
   Bid bid_for(uint32_t expert) const { return make_bid(scores_, bias_, expert); }
 
  private:
