@@ -32,6 +32,7 @@ add_subdirectory(faults)
 
 # The real binary, as users run it. Shipped scenarios take too long without optimisation.
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
+include(cuda/tests.cmake)
 file(GLOB scripts CONFIGURE_DEPENDS cli/test_*.py)
 foreach(script IN LISTS scripts)
   get_filename_component(name ${script} NAME_WE)

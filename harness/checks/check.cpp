@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "engine/base/text.h"
 #include "harness/checks/expectations.h"
@@ -26,7 +27,10 @@ ScenarioCheck::ScenarioCheck(const Scenario& scenario, CheckOptions options)
 }
 
 void ScenarioCheck::load(const EngineSpec& engine) {
-  if (engine.model == source_) return;
+  const Placement placement{options_.placement.backend,
+                            engine.settings.cpu_moe_layers.value_or(options_.placement.cpu_moe_layers)};
+  const bool moved = std::exchange(machine_.placement, placement) != placement;
+  if (engine.model == source_ && !moved) return;
   options_.progress("loading " + engine.model->name, 0, 0);
   model_.reset();
   ModelSource source = *engine.model;
@@ -128,6 +132,10 @@ std::string ScenarioCheck::replay_command(const EngineSpec& engine, size_t case_
   if (case_number > 0) command += fmt::format(" --case {}", case_number);
   if (options_.threads) command += fmt::format(" --threads {}", *options_.threads);
   if (options_.isa) command += fmt::format(" --isa {}", name_of(*options_.isa));
+  const auto [backend, layers] = options_.placement;
+  if (backend != Backend::kCpu) command += fmt::format(" --backend {}", name_of(backend));
+  if (layers > 0)
+    command += layers == Placement::kAllLayers ? " --cpu-moe" : fmt::format(" --n-cpu-moe {}", layers);
   return command;
 }
 

@@ -14,6 +14,7 @@ namespace cobatch {
 struct CheckOptions {
   std::optional<size_t> threads;  // for each op. Without it, small models run a case per core instead
   std::optional<Isa> isa;
+  Placement placement{};
   std::optional<size_t> jobs;         // cases at once, each on one thread
   std::vector<std::string> required;  // beside the scenario's own
   std::optional<size_t> only_case;    // from 1

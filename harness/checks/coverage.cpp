@@ -75,7 +75,10 @@ void Coverage::add(const Case& batch, const Trial& trial) {
     evidence.best = std::max(evidence.best, reached);
     evidence.missing = missing_event(kind, batch, trial, target_);
     evidence.happened = evidence.happened || (reached >= needed && !evidence.missing);
-    evidence.departed = evidence.departed || target_.departs({.isa = batch.conditions.isa});
+    evidence.departed =
+        evidence.departed ||
+        target_.departs(kind == AxisKind::kBackend ? Conditions{.backend = batch.conditions.backend}
+                                                   : Conditions{.isa = batch.conditions.isa});
   }
 }
 
@@ -115,9 +118,11 @@ void Coverage::add_gaps(size_t index, std::vector<std::string>& gaps) const {
       gaps.push_back(fmt::format("{}: the probe shared no step with a neighbour", what));
     }
   }
-  if (axis.kind == AxisKind::kIsa && std::ranges::any_of(values, &Evidence::skipped) &&
-      std::ranges::none_of(values, &Evidence::departed)) {
-    gaps.emplace_back("the instruction set never varied: this CPU can run none of the others");
+  if ((axis.kind == AxisKind::kIsa || axis.kind == AxisKind::kBackend) &&
+      std::ranges::any_of(values, &Evidence::skipped) && std::ranges::none_of(values, &Evidence::departed)) {
+    gaps.emplace_back(axis.kind == AxisKind::kBackend
+                          ? "the backend never varied: all cases on the other were skipped"
+                          : "the instruction set never varied: this CPU can run none of the others");
   }
 }
 

@@ -141,10 +141,14 @@ Exit bench_command(const BenchArguments& arguments) {
       "memory   {:9.3f} GB at most ({:.3f} weights, {:.3f} cache)\nmedian of {} on {}, threads: {}\n",
       rates.prefill, arguments.batch, arguments.prompt, rates.decode, arguments.batch, arguments.max_tokens,
       static_cast<double>(peak_bytes) / 1e9, weight_bytes / 1e9, static_cast<double>(cache_bytes) / 1e9,
-      runs.size(), name_of(machine.isa), machine.threads));
+      runs.size(),
+      machine.placement.backend == Backend::kCpu ? std::string(name_of(machine.isa))
+                                                 : device_name(machine.placement.backend),
+      machine.threads));
   json.write(print_json({{"format", kRecordFormat},
                          {"model", source.name},
                          {"isa", name_of(machine.isa)},
+                         {"device", device_name(machine.placement.backend)},
                          {"threads", machine.threads},
                          {"prompt", arguments.prompt},
                          {"batch", arguments.batch},

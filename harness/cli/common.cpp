@@ -8,11 +8,25 @@
 #include "harness/report/console.h"
 
 namespace cobatch {
+namespace {
+
+Placement choose_placement(const MachineArguments& arguments) {
+  if (arguments.cpu_moe && arguments.cpu_moe_layers)
+    throw InputError("give --cpu-moe or --n-cpu-moe, not both");
+  const Backend backend = arguments.backend.value_or(Backend::kCpu);
+  if (const auto reason = backend_obstacle(backend)) throw RunError("{}", *reason);
+  return {backend, arguments.cpu_moe ? Placement::kAllLayers : arguments.cpu_moe_layers.value_or(0)};
+}
+
+}  // namespace
 
 void add_machine_options(Command& command, MachineArguments& arguments) {
   command.count("--threads", arguments.threads, kMaxThreads, "Threads for each op (default: one per core)");
   command.choice("--isa", arguments.isa, "Instruction set (default: the fastest)");
   command.choice("--backend", arguments.backend, "Where the engine runs");
+  command.flag("--cpu-moe", arguments.cpu_moe, "On CUDA, keep all experts on the CPU");
+  command.number<size_t>("--n-cpu-moe", arguments.cpu_moe_layers, 0, SIZE_MAX,
+                         "On CUDA, keep the experts of the first N layers on the CPU");
 }
 
 void add_engine_options(Command& command, EngineArguments& arguments) {
@@ -29,8 +43,7 @@ void add_json_option(Command& command, std::string& path) {
 }
 
 Machine choose_machine(const MachineArguments& arguments) {
-  if (arguments.backend == Backend::kCuda) throw RunError("this build has no CUDA backend");
-  Machine machine;
+  Machine machine{.placement = choose_placement(arguments)};
   machine.threads = arguments.threads.value_or(machine.threads);
   machine.isa = arguments.isa.value_or(machine.isa);
   require_isa(machine.isa);
@@ -41,6 +54,7 @@ CheckOptions check_options(const MachineArguments& arguments, Progress& progress
   CheckOptions options;
   options.threads = arguments.threads;
   options.isa = arguments.isa;
+  options.placement = choose_placement(arguments);
   options.progress = [&progress](std::string_view what, size_t done, size_t total) {
     progress.show(what, done, total);
   };

@@ -12,13 +12,12 @@
 
 namespace cobatch {
 
-enum class Backend : uint8_t { kCpu, kCuda };
-constexpr auto enum_names(Backend) { return spellings("cpu", "cuda"); }
-
 struct MachineArguments {
   std::optional<size_t> threads;
   std::optional<Isa> isa;
   std::optional<Backend> backend;
+  bool cpu_moe = false;
+  std::optional<size_t> cpu_moe_layers;
 };
 
 // The model and switches of a command that takes no scenario.

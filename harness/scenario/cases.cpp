@@ -100,6 +100,8 @@ Conditions Cases::make_conditions(const std::vector<int>& at) const {
   Conditions conditions;
   if (const AxisValue* value = value_of(AxisKind::kThreads, at)) conditions.threads = value->number;
   if (const AxisValue* value = value_of(AxisKind::kIsa, at)) conditions.isa = static_cast<Isa>(value->number);
+  if (const AxisValue* value = value_of(AxisKind::kBackend, at))
+    conditions.backend = static_cast<Backend>(value->number);
   if (const AxisValue* value = value_of(AxisKind::kStepTokens, at)) conditions.step_tokens = value->number;
   if (const AxisValue* value = value_of(AxisKind::kPageSize, at)) conditions.page_size = value->number;
   if (const AxisValue* value = value_of(AxisKind::kCache, at))

@@ -84,6 +84,7 @@ Type vary_type() {
       {"pad_to", Type::list(pad_to()), "Padding of each step, as for an engine."},
       {"threads", Type::list(Type::integer(1, kMaxThreads)), "Threads that divide each op."},
       {"isa", Type::list(Type::choice(isas)), "Instruction sets; \"all\" is those of the machine at hand."},
+      {"backend", Type::list(Type::choice<Backend>()), "Backends. Without a GPU, CUDA's cases are skipped."},
   });
 }
 
@@ -146,6 +147,8 @@ Type engine_type() {
       {"kernels", Type::choice<KernelMode>(), "Default \"invariant\"."},
       {"plugin", Type::text(), "A kernel plugin whose ops replace the engine's, relative to this file."},
       {"step_tokens", length(), "The most tokens in one step; longer prompts are cut. Default 2048."},
+      {"cpu_moe", Type::either(length(), Type::choice(spellings("all", "none"))),
+       "On CUDA, the first layers whose experts stay on the CPU. Default: as the command line says."},
       {"expect", expectation_type(),
        "The verdicts that pass, or a table by depth and axis. Default \"invariant\"."},
       {"cause", Type::list(Type::choice<Cause>()), "Fail if the engine is dependent for any other reason."},

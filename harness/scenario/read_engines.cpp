@@ -122,6 +122,11 @@ std::vector<EngineSpec> read_rows(const Value& table, EngineSpec engine) {
   table.read("step_tokens", engine.settings.step_tokens);
   if (const Value* pad_to = table.find("pad_to"))
     engine.settings.padding = padding_rule(pad_to->text, pad_to->as<size_t>());
+  if (const Value* layers = table.find("cpu_moe")) {
+    engine.settings.cpu_moe_layers = layers->kind == Value::Kind::kInteger ? layers->as<size_t>()
+                                     : layers->text == "all"               ? Placement::kAllLayers
+                                                                           : 0;
+  }
   engine.expect = read_expectation(table);
 
   const std::vector<Value> variants = expand_sweep(table);

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/kernels/cpu/isa.h"
+#include "engine/model/placement.h"
 #include "engine/model/source.h"
 #include "engine/runtime/padding.h"
 #include "engine/runtime/page_allocator.h"
@@ -31,6 +31,7 @@ struct Conditions {
   std::optional<PaddingRule> padding{};
   CacheState cache = CacheState::kFresh;
   bool prefix_cache = false;
+  std::optional<Backend> backend{};
 
   bool operator==(const Conditions&) const = default;
 };
@@ -60,12 +61,13 @@ enum class AxisKind : uint8_t {
   kCache,
   kPadTo,
   kThreads,
-  kIsa
+  kIsa,
+  kBackend
 };
 constexpr auto enum_names(AxisKind) {
   return spellings("probe", "batch_size", "position", "neighbours", "neighbour_length", "arrival", "cancel",
                    "draws", "step_tokens", "prefix_cache", "preempt", "draft", "teacher_forced", "page_size",
-                   "cache", "pad_to", "threads", "isa");
+                   "cache", "pad_to", "threads", "isa", "backend");
 }
 
 // Named values of an axis that also takes numbers.
@@ -100,6 +102,7 @@ struct EngineSettings {
   KernelMode kernels = KernelMode::kInvariant;
   size_t step_tokens = Scheduler::kDefaultStepTokens;
   PaddingRule padding{};
+  std::optional<size_t> cpu_moe_layers{};  // in place of the machine's
 };
 
 struct Expectation {

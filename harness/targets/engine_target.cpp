@@ -30,12 +30,21 @@ void EngineTarget::list_points() {
 }
 
 std::optional<std::string> EngineTarget::obstacle(const Conditions& conditions) const {
+  if (conditions.backend) {
+    if (auto reason = backend_obstacle(*conditions.backend)) return reason;
+  }
+  const auto [backend, cpu_moe_layers] = placement(conditions);
+  if ((conditions.isa || conditions.threads) && backend == Backend::kCuda &&
+      (cpu_moe_layers == 0 || !model_->config.has_experts())) {
+    return "threads and instruction sets have no effect on CUDA";
+  }
   if (!conditions.isa || is_available(*conditions.isa)) return std::nullopt;
   return fmt::format("this CPU cannot run {}", name_of(*conditions.isa));
 }
 
 bool EngineTarget::departs(const Conditions& conditions) const {
   return conditions.isa.value_or(machine_.isa) != machine_.isa ||
+         placement(conditions) != machine_.placement ||
          conditions.threads.value_or(machine_.threads) != machine_.threads ||
          conditions.step_tokens.value_or(settings_.step_tokens) != settings_.step_tokens ||
          conditions.page_size.value_or(EngineParts::kDefaultPageSize) != EngineParts::kDefaultPageSize ||
@@ -43,13 +52,19 @@ bool EngineTarget::departs(const Conditions& conditions) const {
          conditions.cache != CacheState::kFresh || conditions.prefix_cache;
 }
 
+Placement EngineTarget::placement(const Conditions& conditions) const {
+  if (pinned_ || !conditions.backend) return machine_.placement;
+  return {*conditions.backend, machine_.placement.cpu_moe_layers};
+}
+
 EngineParts EngineTarget::make_parts(const Conditions& conditions) const {
   static const Conditions kUsual;
   const Conditions& applied = pinned_ ? kUsual : conditions;
   const Team team(applied.threads.value_or(machine_.threads), applied.threads.has_value());
-  EngineParts parts{make_cpu_ops(applied.isa.value_or(machine_.isa), settings_.kernels, team),
-                    std::make_unique<Router>(settings_.routing),
-                    std::make_unique<Scheduler>(conditions.step_tokens.value_or(settings_.step_tokens))};
+  EngineParts parts{
+      make_ops(placement(conditions).backend, applied.isa.value_or(machine_.isa), settings_.kernels, team),
+      std::make_unique<Router>(settings_.routing),
+      std::make_unique<Scheduler>(conditions.step_tokens.value_or(settings_.step_tokens))};
   parts.padding = conditions.padding.value_or(settings_.padding);
   parts.page_size = conditions.page_size.value_or(parts.page_size);
   parts.cache_state = conditions.cache;
@@ -70,7 +85,7 @@ Run EngineTarget::run(std::span<const Member> members, const Conditions& conditi
   requests.reserve(members.size());
   for (const Member& member : members) requests.push_back(member.request);
   EngineParts parts = make_parts(conditions);
-  Run result = recorder.finish(serve(*model_, parts, requests, recorder));
+  Run result = recorder.finish(serve(placed(*model_, placement(conditions)), parts, requests, recorder));
   result.threads = parts.ops->threads_used();
   return result;
 }

@@ -41,6 +41,7 @@ class EngineTarget final : public Target {
 
  private:
   void list_points();
+  Placement placement(const Conditions& conditions) const;
 
   std::shared_ptr<const Model> model_;
   EngineSettings settings_;

@@ -4,8 +4,7 @@
 
 #include "engine/base/team.h"
 #include "engine/kernels/cpu/isa.h"
-#include "engine/model/model.h"
-#include "engine/model/source.h"
+#include "engine/model/placed_model.h"
 
 namespace cobatch {
 
@@ -13,11 +12,11 @@ namespace cobatch {
 struct Machine {
   size_t threads = default_threads();
   Isa isa = available_isas().back();
+  Placement placement{};
 };
 
 inline std::shared_ptr<const Model> load_model(const ModelSource& source, const Machine& machine) {
-  const auto ops = make_cpu_ops(machine.isa, KernelMode::kInvariant, Team(machine.threads));
-  return std::make_shared<const Model>(load_model(source.config, *source.weights, *ops));
+  return std::make_shared<const Model>(load_placed(source, machine.placement, Team(machine.threads)));
 }
 
 }  // namespace cobatch
