@@ -24,7 +24,10 @@ install(DIRECTORY scenarios examples DESTINATION ${CMAKE_INSTALL_DATADIR}/cobatc
 install(DIRECTORY docs results DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN "*.py" EXCLUDE)
 install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 write_basic_package_version_file(cobatch-config-version.cmake COMPATIBILITY SameMinorVersion)
-install(FILES cmake/cobatch-config.cmake ${PROJECT_BINARY_DIR}/cobatch-config-version.cmake DESTINATION ${package_folder})
+string(COMPARE NOTEQUAL "${COBATCH_NVCC}" "" with_cuda)
+configure_file(cmake/cobatch-config.cmake.in cobatch-config.cmake @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/cobatch-config.cmake ${PROJECT_BINARY_DIR}/cobatch-config-version.cmake
+        DESTINATION ${package_folder})
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The cobatch maintainers")

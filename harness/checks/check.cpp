@@ -49,9 +49,14 @@ ScenarioCheck::Bench ScenarioCheck::prepare(const EngineSpec& engine) {
   Machine machine = machine_;
   if (small || options_.jobs > 1U) machine.threads = 1;
   Replacements replacements = options_.replacements;
-  if (!engine.plugin.empty()) replacements.kernels = kernel::plugin_kernels(engine.plugin);
+  const bool on_gpu = machine.placement.backend != Backend::kCpu ||
+                      std::ranges::count(scenario_.axes, AxisKind::kBackend, &Axis::kind) > 0;
+  if (!engine.plugin.empty()) {
+    if (on_gpu) throw RunError("a plugin replaces ops of the CPU backend only");
+    replacements.kernels = kernel::plugin_kernels(engine.plugin);
+  }
   return {std::make_shared<EngineTarget>(model_, engine.settings, machine, replacements),
-          options_.jobs.value_or(small ? machine_.threads : 1), parameters};
+          options_.jobs.value_or(small && !on_gpu ? machine_.threads : 1), parameters};
 }
 
 Result ScenarioCheck::run(const EngineSpec& engine) {

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <climits>
 #include <csignal>
 #include <cstring>
 #include <utility>
@@ -30,18 +31,30 @@ Result failed_result(const Job& job, const Job::Row& row, std::string error) {
   return result;
 }
 
+// Returns the child and the end of a pipe that it writes to. The child runs `work`, and nothing after it.
+std::pair<pid_t, int> start_child(FunctionRef<void(std::FILE*)> work) {
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) throw RunError("cannot make a pipe: {}", std::strerror(errno));
+  std::fflush(nullptr);
+  const pid_t pid = fork();
+  if (pid < 0) throw RunError("cannot start a process: {}", std::strerror(errno));
+  if (pid == 0) {
+    handle_interrupts(SIG_IGN);  // the parent decides
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    std::FILE* output = fdopen(ends[1], "w");
+    work(output);
+    std::fflush(output);
+    _exit(0);
+  }
+  close(ends[1]);
+  return {pid, ends[0]};
+}
+
 // A child process that runs rows of one scenario, and writes each result as a line.
 class Worker {
  public:
   Worker(const Job& job, size_t first_row, const CheckOptions& options) {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) throw RunError("cannot make a pipe: {}", std::strerror(errno));
-    std::fflush(nullptr);
-    pid_ = fork();
-    if (pid_ < 0) throw RunError("cannot start a process: {}", std::strerror(errno));
-    if (pid_ == 0) work(job, first_row, options, fdopen(ends[1], "w"));
-    close(ends[1]);
-    input_ = ends[0];
+    std::tie(pid_, input_) = start_child([&](std::FILE* output) { work(job, first_row, options, output); });
   }
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
@@ -82,10 +95,8 @@ class Worker {
   }
 
  private:
-  [[noreturn]] static void work(const Job& job, size_t first_row, const CheckOptions& options,
-                                std::FILE* output) noexcept {
-    handle_interrupts(SIG_IGN);  // the parent decides
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+  static void work(const Job& job, size_t first_row, const CheckOptions& options,
+                   std::FILE* output) noexcept {
     ScenarioCheck check(*job.scenario, options);
     for (const Job::Row& row : std::span(job.rows).subspan(first_row)) {
       std::string line;
@@ -97,7 +108,6 @@ class Worker {
       std::fwrite(line.data(), 1, line.size(), output);
       std::fflush(output);
     }
-    _exit(0);
   }
 
   pid_t pid_ = -1;
@@ -106,6 +116,18 @@ class Worker {
 };
 
 }  // namespace
+
+std::optional<std::string> probe_backend(Backend backend) {
+  if (backend == Backend::kCpu) return std::nullopt;
+  const auto [pid, input] = start_child([&](std::FILE* output) noexcept {
+    std::fputs(backend_obstacle(backend).value_or("").c_str(), output);
+  });
+  char reason[PIPE_BUF];
+  const ssize_t length = read(input, reason, sizeof reason);
+  close(input);
+  waitpid(pid, nullptr, 0);
+  return length > 0 ? std::optional(std::string(reason, length)) : std::nullopt;
+}
 
 Supervisor::Supervisor(CheckOptions options) : options_(std::move(options)) {
   handle_interrupts([](int signal) { pending_signal = signal; });

@@ -29,4 +29,7 @@ class Supervisor {
   CheckOptions options_;
 };
 
+// As backend_obstacle, but asked in a child process, so that this one can still start workers.
+std::optional<std::string> probe_backend(Backend backend);
+
 }  // namespace cobatch

@@ -5,6 +5,7 @@
 
 #include "engine/base/error.h"
 #include "engine/base/files.h"
+#include "harness/checks/supervisor.h"
 #include "harness/report/console.h"
 
 namespace cobatch {
@@ -14,7 +15,7 @@ Placement choose_placement(const MachineArguments& arguments) {
   if (arguments.cpu_moe && arguments.cpu_moe_layers)
     throw InputError("give --cpu-moe or --n-cpu-moe, not both");
   const Backend backend = arguments.backend.value_or(Backend::kCpu);
-  if (const auto reason = backend_obstacle(backend)) throw RunError("{}", *reason);
+  if (const auto reason = probe_backend(backend)) throw RunError("{}", *reason);
   return {backend, arguments.cpu_moe ? Placement::kAllLayers : arguments.cpu_moe_layers.value_or(0)};
 }
 

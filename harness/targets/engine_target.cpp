@@ -42,6 +42,12 @@ std::optional<std::string> EngineTarget::obstacle(const Conditions& conditions) 
   return fmt::format("this CPU cannot run {}", name_of(*conditions.isa));
 }
 
+bool EngineTarget::portable() const {
+  const bool uses_cublas =
+      settings_.kernels == KernelMode::kAdaptive && machine_.placement.backend == Backend::kCuda;
+  return !replacements_.kernels && !uses_cublas;
+}
+
 bool EngineTarget::departs(const Conditions& conditions) const {
   return conditions.isa.value_or(machine_.isa) != machine_.isa ||
          placement(conditions) != machine_.placement ||

@@ -24,7 +24,7 @@ class EngineTarget final : public Target {
 
   const std::vector<Point>& points() const override { return points_; }
   std::optional<std::string> obstacle(const Conditions& conditions) const override;
-  bool portable() const override { return !replacements_.kernels; }
+  bool portable() const override;
   bool departs(const Conditions& conditions) const override;
   Run run(std::span<const Member> members, const Conditions& conditions) const override;
   std::vector<Suspect> suspects(const Point& first) const override;
