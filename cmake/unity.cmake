@@ -1,5 +1,5 @@
-# Under CMAKE_UNITY_BUILD, makes one unit of each folder. The sanitizer build and clang-tidy use that, as
-# nearly all of their time would go into the same standard headers.
+# Under CMAKE_UNITY_BUILD, makes one unit of each folder. Otherwise, most of the compiler's and
+# clang-tidy's time goes into the same standard headers.
 function(cobatch_group_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
   foreach(source IN LISTS ARGN)

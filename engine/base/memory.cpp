@@ -23,7 +23,7 @@ Buffer host_buffer(size_t bytes) {
 }
 
 void check_fits_in_memory(std::string_view what, double bytes) {
-  static const double installed = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  static const auto installed = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   if (bytes > installed) {
     throw RunError("{} would take {:.1f} GB, and this machine has {:.1f} GB", what, bytes / 1e9,
                    installed / 1e9);
