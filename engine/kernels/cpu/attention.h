@@ -90,8 +90,8 @@ class Attender {
         start > first_position ? (start - first_position) * task.heads : 0;  // others see none
     const size_t rows = task.tokens * task.heads - first;
     const OperandPair* panel = panel_.as<OperandPair>();
-    float* scores = scores_.as<float>();
-    float* outputs = outputs_.as<float>();
+    auto* scores = scores_.as<float>();
+    auto* outputs = outputs_.as<float>();
 
     for (size_t column = 0; column < keys; column += kPanelWidth) {
       const size_t count = std::min(kPanelWidth, keys - column);
@@ -165,7 +165,7 @@ class Attender {
     const auto value = [&](size_t i) {
       return i < count ? cache.value(*task.segment, task.kv_head, start + i) + first_dim : kAbsent;
     };
-    OperandPair* target = panel_.as<OperandPair>();
+    auto* target = panel_.as<OperandPair>();
     for (size_t i = 0; i < count; i += 2, target += kPanelWidth) {
       const Bf16* even = value(i);
       const Bf16* odd = value(i + 1);
