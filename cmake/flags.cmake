@@ -15,6 +15,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   add_compile_options(-Wno-restrict)  # false alarms inside std::string (GCC bug 105329)
 elseif(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
   add_compile_options(-Wno-deprecated-declarations)  # false alarms inside std::stable_sort of libstdc++ 12
+  add_compile_options(-Wno-pass-failed)  # a loop that stays scalar, as under a sanitizer, gives the same bits
 endif()
 
 # For code outside the hot loops, which compiles much sooner this way.
