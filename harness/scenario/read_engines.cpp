@@ -114,42 +114,57 @@ Expectation read_expectation(const Value& engine) {
   return expect;
 }
 
+EngineSettings read_settings(const Value& table, const Value& capacity, const ModelSource& model) {
+  EngineSettings settings{read_routing(table, capacity, model)};
+  table.read("kernels", settings.kernels);
+  table.read("step_tokens", settings.step_tokens);
+  if (const Value* pad_to = table.find("pad_to"))
+    settings.padding = padding_rule(pad_to->text, pad_to->as<size_t>());
+  if (const Value* layers = table.find("cpu_moe")) {
+    const size_t named = layers->text == "all" ? Placement::kAllLayers : 0;
+    settings.cpu_moe_layers = layers->kind == Value::Kind::kInteger ? layers->as<size_t>() : named;
+  }
+  return settings;
+}
+
+std::string write_definition(const Value& table, const Value& capacity, const std::string& plugin) {
+  std::string text;
+  for (Value entry : table.items) {
+    if (find_name(entry.key, spellings("name", "model", "expect", "cause"))) continue;
+    if (entry.key == "plugin") entry.text = fs::absolute(plugin);  // the copy may go to any folder
+    text += fmt::format("{} = {}\n", entry.key, (entry.key == "capacity" ? capacity : entry).toml());
+  }
+  return text;
+}
+
+// The engine's own name, if it has one, then whatever tells this point from the others.
+std::string sweep_name(const Value& table, const SweepPoint& point) {
+  const Value& listed = *table.find("capacity");
+  std::string name = table.find("name") != nullptr ? point.name : "";
+  const auto append = [&](const std::string& part) { name += (name.empty() ? "" : " ") + part; };
+  if (listed.list("policy").size() > 1 || name.empty()) append(point.policy);
+  if (listed.list("factor").size() > 1) append(fmt::format("{}", point.factor.value()));
+  return name;
+}
+
 // One row, or one for each point of a sweep.
 std::vector<EngineSpec> read_rows(const Value& table, EngineSpec engine) {
   table.read("name", engine.name);
   engine.line = table.line;
-  table.read("kernels", engine.settings.kernels);
-  table.read("step_tokens", engine.settings.step_tokens);
-  if (const Value* pad_to = table.find("pad_to"))
-    engine.settings.padding = padding_rule(pad_to->text, pad_to->as<size_t>());
-  if (const Value* layers = table.find("cpu_moe")) {
-    engine.settings.cpu_moe_layers = layers->kind == Value::Kind::kInteger ? layers->as<size_t>()
-                                     : layers->text == "all"               ? Placement::kAllLayers
-                                                                           : 0;
-  }
   engine.expect = read_expectation(table);
 
   const std::vector<Value> variants = expand_sweep(table);
   std::vector<EngineSpec> rows;
   for (const Value& capacity : variants) {
     EngineSpec& row = rows.emplace_back(engine);
-    row.settings.routing = read_routing(table, capacity, *engine.model);
-    for (Value entry : table.items) {
-      if (find_name(entry.key, spellings("name", "model", "expect", "cause"))) continue;
-      if (entry.key == "plugin") entry.text = fs::absolute(engine.plugin);  // the copy may go to any folder
-      row.definition +=
-          fmt::format("{} = {}\n", entry.key, (entry.key == "capacity" ? capacity : entry).toml());
-    }
+    row.settings = read_settings(table, capacity, *engine.model);
+    row.definition = write_definition(table, capacity, engine.plugin);
     row.inputs += table.canonical({"name", "model", "capacity", "expect", "cause"}) + capacity.canonical();
     if (variants.size() == 1) continue;
     row.sweep = {engine.name, "", {}};
     capacity.read("policy", row.sweep->policy);
     capacity.read("factor", row.sweep->factor);
-    const Value& listed = *table.find("capacity");
-    if (table.find("name") == nullptr) row.name.clear();
-    if (listed.list("policy").size() > 1 || row.name.empty())
-      row.name += (row.name.empty() ? "" : " ") + row.sweep->policy;
-    if (listed.list("factor").size() > 1) row.name += fmt::format(" {}", row.sweep->factor.value());
+    row.name = sweep_name(table, *row.sweep);
   }
   return rows;
 }

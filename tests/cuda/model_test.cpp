@@ -4,6 +4,7 @@
 #include "harness/targets/recorder.h"
 #include "tests/cuda/shim/host_device.h"
 #include "tests/cuda/support.h"
+#include "tests/support/models.h"
 
 namespace cobatch {
 namespace {

@@ -23,9 +23,8 @@ double allowance(const Exact& exact, Dtype dtype, double operand_roundoff, size_
 // The first and last rows, where tiles are partial, and a spread of others.
 std::vector<size_t> rows_to_judge(size_t rows, size_t cost) {
   const size_t wanted = std::clamp<size_t>(2'000'000 / cost, 3, 32);
-  std::vector<size_t> chosen;
-  for (size_t i = 0; i < std::min(rows, wanted); ++i)
-    chosen.push_back(rows <= wanted ? i : i * (rows - 1) / (wanted - 1));
+  std::vector<size_t> chosen(std::min(rows, wanted));
+  for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = rows <= wanted ? i : i * (rows - 1) / (wanted - 1);
   return chosen;
 }
 
