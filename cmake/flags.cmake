@@ -11,8 +11,8 @@ endif()
 # value: they only let loops with a square root or a select be vectorised.
 set(COBATCH_FLOAT_FLAGS -ffp-contract=off -fno-math-errno -fno-trapping-math)
 
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  add_compile_options(-Wno-restrict)  # false alarms inside std::string (GCC bug 105329)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)  # false alarms inside std::string and std::optional
 elseif(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
   add_compile_options(-Wno-deprecated-declarations)  # false alarms inside std::stable_sort of libstdc++ 12
   add_compile_options(-Wno-pass-failed)  # a loop that stays scalar, as under a sanitizer, gives the same bits
