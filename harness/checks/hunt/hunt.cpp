@@ -13,7 +13,7 @@ constexpr size_t kReach = 1100;  // just past 1,024, the largest threshold seen 
 
 // About 10 seconds on two cores for the tiny preset, and about as much arithmetic for larger models.
 size_t default_budget(double parameters) {
-  return static_cast<size_t>(std::clamp(1e12 / parameters, 4096.0, 4e5));
+  return static_cast<size_t>(std::clamp(1e12 / parameters, 4096.0, 7e5));
 }
 
 // Threads cannot divide an op while they are busy with a workload each.
