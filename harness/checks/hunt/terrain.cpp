@@ -44,7 +44,6 @@ void Terrain::add(const Workload& workload, const Run& run) {
   shapes_.step_rows |= run.shapes.step_rows;
   shapes_.step_requests |= run.shapes.step_requests;
   shapes_.expert_rows |= run.shapes.expert_rows;
-  has_experts_ = shapes_.expert_rows.any();
   for (const Trace& trace : run.traces) {
     if (!trace.answer.empty()) Shapes::note(lengths_, workload.items[trace.member].request.prompt.size());
     for (size_t second = 0; second < Events::kCount; ++second) {
@@ -59,7 +58,7 @@ void Terrain::add(const Workload& workload, const Run& run) {
 std::vector<size_t> Terrain::open_step_rows() const { return unseen(all_sizes_, shapes_.step_rows); }
 std::vector<size_t> Terrain::open_step_requests() const { return unseen(some_sizes_, shapes_.step_requests); }
 std::vector<size_t> Terrain::open_expert_rows() const {
-  return has_experts_ ? unseen(some_sizes_, shapes_.expert_rows) : std::vector<size_t>();
+  return has_experts() ? unseen(some_sizes_, shapes_.expert_rows) : std::vector<size_t>();
 }
 std::vector<size_t> Terrain::open_lengths() const { return unseen(edges_, lengths_); }
 
@@ -76,7 +75,7 @@ std::vector<std::pair<Event, Event>> Terrain::open_pairs() const {
 std::vector<Note> Terrain::describe() const {
   std::vector<Note> notes{{"rows in a step", describe_sizes(shapes_.step_rows)},
                           {"requests in a step", describe_sizes(shapes_.step_requests)}};
-  if (has_experts_) notes.push_back({"rows per expert", describe_sizes(shapes_.expert_rows)});
+  if (has_experts()) notes.push_back({"rows per expert", describe_sizes(shapes_.expert_rows)});
   notes.push_back(
       {"prompt lengths", fmt::format("{}; {} of the {} around powers of two", describe_sizes(lengths_),
                                      edges_.size() - open_lengths().size(), edges_.size())});

@@ -27,6 +27,8 @@ class Terrain {
   std::vector<Note> describe() const;
 
  private:
+  bool has_experts() const { return shapes_.expert_rows.any(); }
+
   size_t reach_;
   std::vector<size_t> edges_;       // around each power of two
   std::vector<size_t> all_sizes_;   // edges first
@@ -34,7 +36,6 @@ class Terrain {
   Shapes shapes_;
   Shapes::Sizes lengths_;                    // of prompts
   std::set<std::pair<Event, Event>> pairs_;  // that befell one request
-  bool has_experts_ = false;
 };
 
 }  // namespace cobatch
