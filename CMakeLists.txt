@@ -5,7 +5,7 @@ project(cobatch VERSION 0.1.0 LANGUAGES CXX
 option(CMAKE_UNITY_BUILD "Compile each folder as one unit, which halves a clean build" ON)
 option(COBATCH_TESTS "Build the tests" ON)
 option(COBATCH_WERROR "Treat warnings as errors" OFF)
-option(COBATCH_STANDALONE "Link no shared library beyond the compiler's own" ${CMAKE_CROSSCOMPILING})
+option(COBATCH_HEADER_ONLY_FMT "Use fmt through its headers alone" ${CMAKE_CROSSCOMPILING})
 option(COBATCH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

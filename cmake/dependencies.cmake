@@ -20,7 +20,19 @@ cobatch_header_library(json nlohmann/json.hpp nlohmann-json3-dev)
 cobatch_header_library(toml toml++/toml.h libtomlplusplus-dev TOML_ENABLE_FORMATTERS=0)
 cobatch_header_library(xxhash xxhash.h libxxhash-dev XXH_INLINE_ALL)
 
-if(COBATCH_STANDALONE)
+# A library that only the harness links. A cross build leaves the harness out.
+function(cobatch_linked_library name package)
+  find_library(${name}_LIBRARY ${name})
+  if(NOT ${name}_LIBRARY AND NOT CMAKE_CROSSCOMPILING)
+    message(FATAL_ERROR "lib${name} was not found. On Debian and Ubuntu, install ${package} or run ./dev build")
+  endif()
+endfunction()
+
+cobatch_linked_library(curl libcurl4-openssl-dev)
+cobatch_linked_library(pcre2-8 libpcre2-dev)
+cobatch_linked_library(utf8proc libutf8proc-dev)
+
+if(COBATCH_HEADER_ONLY_FMT)
   cobatch_header_library(fmt::fmt fmt/format.h libfmt-dev FMT_HEADER_ONLY)
 else()
   find_package(fmt REQUIRED)  # compiles far sooner

@@ -9,7 +9,7 @@ add_compile_options(${COBATCH_COLD_FLAGS})
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${tracing} ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cpp)
 add_library(cobatch_harness STATIC ${sources})
-target_link_libraries(cobatch_harness PUBLIC cobatch_tracing PRIVATE cli11 toml ${CMAKE_DL_LIBS})
+target_link_libraries(cobatch_harness PUBLIC cobatch_tracing PRIVATE cli11 toml curl pcre2-8 utf8proc ${CMAKE_DL_LIBS})
 cobatch_group_by_folder(cobatch_harness ${sources})
 
 add_executable(cobatch cli/main.cpp)
