@@ -70,7 +70,7 @@ void measure_experts(Isa isa) {
     const std::vector<float> x = random_values(rows * shape.inputs);
     const Buffer y = host_buffer(dispatch.slots() * shape.outputs * sizeof(float));
     const double seconds = best_seconds(rows > 32 ? 2 : 8, [&] {
-      ops->expert_matmul({x.data(), rows, shape.inputs}, ExpertInput::kTokens, dispatch, *weights,
+      ops->expert_matmul({x.data(), rows, shape.inputs}, ExpertInput::kTokens, dispatch, *weights, {},
                          {y.as<float>(), dispatch.slots(), shape.outputs});
     });
     const auto size = static_cast<double>(shape.size());

@@ -20,9 +20,8 @@ class ForwardingOps : public Ops {
   void matmul(ConstRows x, const Matrix& weights, std::span<const float> bias, Rows y) override {
     inner_->matmul(x, weights, bias, y);
   }
-  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights,
-                     Rows y) override {
-    inner_->expert_matmul(x, input, dispatch, weights, y);
+  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights, std::span<const float> bias, Rows y) override {
+    inner_->expert_matmul(x, input, dispatch, weights, bias, y);
   }
   void rms_norm(ConstRows x, std::span<const float> weight, float epsilon, Rows y) override {
     inner_->rms_norm(x, weight, epsilon, y);
@@ -35,17 +34,16 @@ class ForwardingOps : public Ops {
   void load_kv(const KvPages& cache, const Segment& segment, size_t position, std::span<Bf16> out) override {
     inner_->load_kv(cache, segment, position, out);
   }
-  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, float scale,
-                 Rows y) override {
-    inner_->attention(queries, segments, cache, scale, y);
+  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, const AttentionRule& rule, Rows y) override {
+    inner_->attention(queries, segments, cache, rule, y);
   }
-  void swiglu(ConstRows x, Rows y) override { inner_->swiglu(x, y); }
+  void activate(Activation activation, ConstRows x, Rows y) override { inner_->activate(activation, x, y); }
   void combine(ConstRows slots, const Dispatch& dispatch, ConstRows shared, ConstRows shared_gate,
                Rows y) override {
     inner_->combine(slots, dispatch, shared, shared_gate, y);
   }
   void add(ConstRows x, float scale, Rows y) override { inner_->add(x, scale, y); }
-  void divide(Rows x, float divisor) override { inner_->divide(x, divisor); }
+  void scale(Scaling scaling, Rows x, float by) override { inner_->scale(scaling, x, by); }
   size_t threads_used() const override { return inner_->threads_used(); }
 
  private:

@@ -3,8 +3,7 @@
 #include <cstddef>
 #include <functional>
 
-#include "engine/base/rows.h"
-#include "engine/numerics/rounding.h"
+#include "engine/kernels/weight_format.h"
 
 namespace cobatch {
 
@@ -17,11 +16,12 @@ struct MatrixShape {
   size_t size() const { return stack * outputs * inputs; }
 };
 
-// Weights before packing. `read` fills whole rows of one matrix of the stack with product operands
-// (to_operand), starting at a given output. Several threads call it at once.
+// Weights before packing. `read` fills whole rows of one matrix of the stack, in `format`, starting at a given
+// output. Several threads call it at once.
 struct MatrixSource {
   MatrixShape shape;
   std::function<void(size_t index, size_t first_output, std::span<Bf16> rows)> read;
+  WeightFormat format{};
 };
 
 // Weights in the private layout of the backend that packed them.

@@ -5,9 +5,11 @@
 
 #include "engine/base/memory.h"
 #include "engine/base/rows.h"
+#include "engine/kernels/attention_rule.h"
 #include "engine/kernels/device_link.h"
 #include "engine/kernels/kv_pages.h"
 #include "engine/kernels/matrix.h"
+#include "engine/numerics/pointwise.h"
 #include "engine/routing/dispatch.h"
 
 namespace cobatch {
@@ -34,29 +36,32 @@ class Ops {
   // y = x . transpose(weights) + bias, where bias may be empty
   virtual void matmul(ConstRows x, const Matrix& weights, std::span<const float> bias, Rows y) = 0;
 
-  // y[slot] = the slot's input . transpose(weights[its expert]), unweighted
+  // y[slot] = the slot's input . transpose(weights[its expert]) + bias[its expert], unweighted
   virtual void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights,
-                             Rows y) = 0;
+                             std::span<const float> bias, Rows y) = 0;
 
   // Norms each run of weight.size() columns by itself. y may be x.
   virtual void rms_norm(ConstRows x, std::span<const float> weight, float epsilon, Rows y) = 0;
 
-  // Turns elements i and i + head_dim / 2 of each head, in place. angles[r] is [cosines, sines].
+  // Turns elements i and i + head_dim / 2 of each head, in place. A row of angles is [cosines, sines], and
+  // serves x.count / angles.count rows of x.
   virtual void rope(Rows x, ConstRows angles) = 0;
 
+  // A latent cache takes no values.
   virtual void store_kv(ConstRows keys, ConstRows values, std::span<const Segment> segments,
                         const KvPages& cache) = 0;
 
-  // The keys, then the values, that attention finds for one position: [2][heads][head_dim].
+  // The keys, then any values, that attention finds for one position: KvShape::entry_values().
   virtual void load_kv(const KvPages& cache, const Segment& segment, size_t position,
                        std::span<Bf16> out) = 0;
 
   // Causal attention over the cache, which already holds these rows. Rows outside the segments get zeros.
+  // y has KvShape::value_dim() columns for each head.
   virtual void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache,
-                         float scale, Rows y) = 0;
+                         const AttentionRule& rule, Rows y) = 0;
 
-  // y = silu(gate) * up, where a row of x is [gate, up]
-  virtual void swiglu(ConstRows x, Rows y) = 0;
+  // y = gated(activation, gate, up), where a row of x is [gate, up]
+  virtual void activate(Activation activation, ConstRows x, Rows y) = 0;
 
   // y[token] = the weighted sum of its slots' rows, then of shared[token] if there is one. That has weight
   // sigmoid(shared_gate[token]), or 1 without a gate.
@@ -66,8 +71,8 @@ class Ops {
   // y += x * scale
   virtual void add(ConstRows x, float scale, Rows y) = 0;
 
-  // x /= divisor
-  virtual void divide(Rows x, float divisor) = 0;
+  // x = scaled(scaling, x, by)
+  virtual void scale(Scaling scaling, Rows x, float by) = 0;
 
   // The most threads that have worked on one call so far.
   virtual size_t threads_used() const = 0;

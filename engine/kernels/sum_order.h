@@ -21,11 +21,13 @@ struct SumOrder {
   size_t chains = 1;             // 1 or 2
 };
 
+constexpr size_t kLargestBlock = 1024;
+
 // Adaptive, as tuned GEMM libraries do it: a lone row hides the latency of its FMAs behind a second chain,
 // and the fewer the rows, the more pieces the summed axis is cut into.
 constexpr SumOrder product_order(KernelMode mode, size_t rows, size_t inputs) {
   if (mode == KernelMode::kInvariant) return {};
-  const size_t span = std::min<size_t>(inputs, 1024);
+  const size_t span = std::min<size_t>(inputs, kLargestBlock);
   if (rows == 1) return {round_up(span, 2), 2};
   const size_t pieces = rows <= 4 ? 8 : rows <= 16 ? 4 : rows <= 64 ? 2 : 1;
   return {round_up(ceil_div(span, pieces), 2), 1};

@@ -6,21 +6,14 @@
 
 #include "engine/base/error.h"
 #include "engine/base/json_file.h"
-#include "engine/model/config_keys.h"
+#include "engine/model/config_sections.h"
 
 namespace cobatch {
 namespace {
 
 using nlohmann::json;
 
-// Well above any published model.
-constexpr size_t kMaxLayers = 1024;
-constexpr size_t kMaxWidth = 262'144;
-constexpr size_t kMaxHeads = 1024;
-constexpr size_t kMaxHeadDim = 1024;
-constexpr size_t kMaxExperts = 16'384;
-constexpr size_t kMaxVocab = 4'194'304;
-constexpr size_t kMaxPositions = 16'777'216;  // whole numbers up to here are exact in fp32
+
 
 constexpr std::string_view kCommonDefaults = R"({"max_position_embeddings": 32768, "rms_norm_eps": 1e-6,
   "rope_theta": 10000, "tie_word_embeddings": false})";
@@ -54,151 +47,76 @@ constexpr const char* kHarmlessKeys[] = {"_*",
                                          "do_sample",
                                          "temperature",
                                          "top_k",
-                                         "top_p"};
+                                         "top_p", "*_token_index", "auto_map", "cache_implementation", "for_llm_compressor", "ep_size", "aux_loss_alpha", "seq_aux", "initial_context_length", "problem_type", "vocab_size_per_layer_input", "use_double_wide_mlp"};
 
 bool is_harmless(const std::string& key) {
   return std::ranges::any_of(kHarmlessKeys,
                              [&](const char* pattern) { return fnmatch(pattern, key.c_str(), 0) == 0; });
 }
 
-const Family& read_family(ConfigKeys& keys) {
+const Family& find_family(ConfigKeys& keys) {
   const std::string type = keys.text("model_type");
   std::string supported;
   for (const Family& family : families()) {
-    if (find_name(type, {&family.model_type, 1})) {
-      keys.require("architectures", json::array({family.architecture}));
-      keys.set_defaults(json::parse(kCommonDefaults));
-      keys.set_defaults(json::parse(family.defaults));
-      return family;
-    }
-    supported += fmt::format("{}{}", supported.empty() ? "" : ", ", family.model_type);
+    if (!type.empty() && find_name(type, spellings(family.model_type, family.wrapper.model_type))) return family;
+    supported += fmt::format("{}{}", supported.empty() ? "" : ", ",
+                             family.wrapper.model_type.empty() ? family.model_type : family.wrapper.model_type);
   }
-  keys.fail("model_type",
-            fmt::format("names the unsupported architecture '{}'; supported: {}", type, supported));
+  keys.fail("model_type", fmt::format("names the unsupported architecture '{}'; supported: {}", type, supported));
 }
 
-void refuse_unsupported(ConfigKeys& keys, const ModelConfig& config) {
-  if (keys.has("quantization_config")) {
-    keys.fail("quantization_config", "is not supported: the weights must be bf16, f16 or f32");
+Quantisation read_quantisation(ConfigKeys& outer, const Family& family) {
+  if (!outer.has("quantization_config")) return {};
+  ConfigKeys keys = outer.object("quantization_config");
+  const std::string method = keys.text("quant_method");
+  if (method == "mxfp4" && family.names.layout == ExpertLayout::kAlternating) return {{Encoding::kMxfp4}};
+  if (method != "fp8" || family.names.layout != ExpertLayout::kSeparate) {
+    keys.fail("quant_method", fmt::format("is '{}', which is not supported for {}; weights may be bf16, f16, f32, "
+                                          "block-scaled fp8 with separate experts, or gpt-oss's mxfp4", method, family.model_type));
   }
-  if (keys.has("hidden_act") && !find_name(keys.text("hidden_act"), spellings("silu", "swish"))) {
-    keys.require("hidden_act", "silu");
-  }
-  for (const char* key : {"mlp_bias", "rope_interleaved", "is_encoder_decoder"}) keys.require(key, false);
-  keys.require("clip_qkv", nullptr);
-  keys.require("partial_rotary_factor", 1);
-  keys.require("layer_types", json(config.layers.size(), "full_attention"));
+  keys.require("fmt", "e4m3");
+  keys.require("activation_scheme", "dynamic");
+  const std::vector<size_t> block = keys.counts("weight_block_size", kMaxWidth);
+  if (block.size() != 2 || block[0] == 0 || block[1] == 0 || block[1] % WeightFormat::kMxGroup != 0)
+    keys.fail("weight_block_size", "must be [outputs, inputs], the second a multiple of 32; fp8 without blocks is not supported");
+  return {{Encoding::kFp8, block[1]}, block[0]};
+}
 
-  const bool window_on = !keys.has_default("use_sliding_window") || keys.flag("use_sliding_window");
-  if (keys.has_default("use_sliding_window")) keys.require("use_sliding_window", false);
-  if (keys.has("sliding_window") && window_on &&
-      keys.count("sliding_window", 0, SIZE_MAX) < config.max_positions) {
-    keys.fail("sliding_window", "is shorter than the context, and windowed attention is not supported");
+void read_end_tokens(ConfigKeys& keys, ModelConfig& config) {
+  for (const json& token : keys.find("eos_token_id")) {
+    if (token.is_number_unsigned() && token < kMaxVocab) config.end_tokens.push_back(token);
   }
 }
 
-// transformers 5 writes rope_parameters; earlier versions wrote rope_theta and rope_scaling.
-RopeConfig read_rope(ConfigKeys& keys) {
-  const bool old_style = keys.has("rope_scaling");
-  if (keys.has("rope_parameters") && old_style) keys.require("rope_scaling", keys.find("rope_parameters"));
-  ConfigKeys rope = keys.object(old_style ? "rope_scaling" : "rope_parameters");
-  rope.set_defaults({{"rope_theta", keys.number("rope_theta", 1, 1e30)}, {"type", "default"}});
-  rope.set_defaults({{"rope_type", rope.text("type")}});
-  rope.require("partial_rotary_factor", 1);
+// Reads what a multimodal config says of the whole, and returns the keys of its text model.
+ConfigKeys unwrap(ConfigKeys& outer, ModelConfig& config) {
+  const Family& family = *config.family;
+  config.quantisation = read_quantisation(outer, family);
+  const bool wrapped = !find_name(outer.text("model_type"), {&family.model_type, 1});
+  outer.require("architectures", json::array({wrapped ? family.wrapper.architecture : family.architecture}));
+  ConfigKeys keys = wrapped ? outer.object("text_config") : outer;
+  keys.set_defaults(json::parse(kCommonDefaults));
+  keys.set_defaults(json::parse(family.defaults));
+  if (!wrapped) return keys;
 
-  RopeConfig config{.theta = rope.number("rope_theta", 1, 1e30)};
-  const std::string type = rope.text("rope_type");
-  const auto scaling = find_name(type, enum_names(RopeScaling{}));
-  if (!scaling) {
-    keys.fail(
-        old_style ? "rope_scaling" : "rope_parameters",
-        fmt::format("has the unsupported type '{}'; {}", type, suggest(type, enum_names(RopeScaling{}))));
-  }
-  config.scaling = static_cast<RopeScaling>(*scaling);
-  if (config.scaling != RopeScaling::kDefault) config.factor = rope.number("factor", 1, 1e6);
-  if (config.scaling == RopeScaling::kLlama3) {
-    config.original_context = rope.number("original_max_position_embeddings", 1, kMaxPositions);
-    config.low_turns = rope.number("low_freq_factor", 1e-6, 1e6);
-    config.high_turns = rope.number("high_freq_factor", config.low_turns, 1e6);
-  }
-  rope.refuse_unread([](const std::string&) { return false; });
-  return config;
+  config.wrapper = family.wrapper;
+  keys.require("model_type", family.model_type);
+  keys.require("architectures", json::array({family.architecture}));
+  outer.require("tie_word_embeddings", keys.flag("tie_word_embeddings"));
+  read_end_tokens(outer, config);
+  outer.refuse_unread([](const std::string& key) {
+    return is_harmless(key) || key.starts_with("vision_") || key.starts_with("audio_");
+  });
+  return keys;
 }
 
-void read_attention(ConfigKeys& keys, ModelConfig& config) {
-  config.heads = keys.count("num_attention_heads", 1, kMaxHeads);
-  config.kv_heads =
-      keys.has("num_key_value_heads") ? keys.count("num_key_value_heads", 1, kMaxHeads) : config.heads;
-  if (config.heads % config.kv_heads != 0) {
-    keys.fail("num_key_value_heads", fmt::format("is {}, which does not divide the {} attention heads",
-                                                 config.kv_heads, config.heads));
-  }
-  config.head_dim =
-      keys.has("head_dim") ? keys.count("head_dim", 2, kMaxHeadDim) : config.hidden / config.heads;
-  if (config.head_dim % 2 != 0 || config.head_dim == 0 || config.head_dim > kMaxHeadDim) {
-    keys.fail("head_dim",
-              fmt::format("is {}; rope needs an even size from 2 to {}", config.head_dim, kMaxHeadDim));
-  }
-  config.attention_scale = static_cast<float>(1 / std::sqrt(static_cast<double>(config.head_dim)));
-  if (keys.has_default("attention_bias")) {
-    config.output_bias = keys.flag("attention_bias");
-  } else {
-    keys.require("attention_bias", false);
-  }
-  config.qkv_bias = keys.has_default("qkv_bias") ? keys.flag("qkv_bias") : config.output_bias;
-  config.rope = read_rope(keys);
-}
-
-// DeepSeek-V3's: a sigmoid gate with a correction bias and groups, shared experts, and dense first layers.
-void read_grouped_experts(ConfigKeys& keys, ModelConfig& config) {
-  keys.require("scoring_func", "sigmoid");
-  keys.require("topk_method", "noaux_tc");
-  keys.require("moe_layer_freq", 1);
-  Gate& gate = config.gate;
-  gate.score = Score::kSigmoid;
-  gate.scale = keys.number("routed_scaling_factor", 1e-9, 1e9);
-  gate.groups = keys.count("n_group", 1, config.experts);
-  gate.kept_groups = keys.count("topk_group", 1, gate.groups);
-  gate.group_best = std::min<size_t>(2, config.experts / gate.groups);
-  if (config.experts % gate.groups != 0 || config.experts / gate.groups * gate.kept_groups < gate.top_k) {
-    keys.fail("n_group", fmt::format("must divide the {} experts, and leave {} in the kept groups",
-                                     config.experts, gate.top_k));
-  }
-  config.router_bias = true;
-  const size_t shared = keys.count("n_shared_experts", 0, kMaxWidth / config.expert_width);
-  std::ranges::fill(config.layers, LayerConfig{true, shared * config.expert_width});
-  std::fill_n(config.layers.begin(),
-              std::min(config.layers.size(), keys.count("first_k_dense_replace", 0, kMaxLayers)),
-              LayerConfig{false, keys.count("intermediate_size", 1, kMaxWidth)});
-}
-
-void read_experts(ConfigKeys& keys, ModelConfig& config) {
-  const bool grouped = keys.has_default("n_group");
-  const std::string count_key = grouped                         ? "n_routed_experts"
-                                : keys.has("num_local_experts") ? "num_local_experts"
-                                                                : "num_experts";
-  config.experts = keys.count(count_key, 1, kMaxExperts);
-  keys.require("num_experts", config.experts);
-  config.expert_width = keys.count(std::string(config.family->expert_width_key), 1, kMaxWidth);
-  config.gate.top_k = keys.count("num_experts_per_tok", 1, config.experts);
-  if (config.family->always_normalises || keys.flag("norm_topk_prob")) config.gate.norm = Norm::kBefore;
-  const std::string shared = "shared_expert_intermediate_size";
-  std::ranges::fill(config.layers,
-                    LayerConfig{true, keys.has_default(shared) ? keys.count(shared, 1, kMaxWidth) : 0});
-  if (grouped) read_grouped_experts(keys, config);
-  if (!keys.has_default("decoder_sparse_step")) return;
-
-  const LayerConfig dense{false, keys.count("intermediate_size", 1, kMaxWidth)};
-  const size_t step = keys.count("decoder_sparse_step", 1, kMaxLayers);
-  for (size_t layer = 0; layer < config.layers.size(); ++layer) {
-    if ((layer + 1) % step != 0) config.layers[layer] = dense;
-  }
-  for (const json& layer : keys.find("mlp_only_layers")) {
-    if (!layer.is_number_unsigned() || layer.get<size_t>() >= config.layers.size()) {
-      keys.fail("mlp_only_layers", fmt::format("must list layers below {}", config.layers.size()));
-    }
-    config.layers[layer.get<size_t>()] = dense;
-  }
+// Of the Gemma 4 models, only the one with experts is supported.
+void read_sandwich(ConfigKeys& keys, ModelConfig& config) {
+  keys.require("enable_moe_block", true);
+  keys.require("hidden_size_per_layer_input", 0);
+  keys.require("num_kv_shared_layers", 0);
+  keys.require("use_bidirectional_attention", "vision");
+  config.embedding_scale = std::sqrt(static_cast<float>(config.hidden));
 }
 
 void read_scales(ConfigKeys& keys, ModelConfig& config) {
@@ -209,29 +127,67 @@ void read_scales(ConfigKeys& keys, ModelConfig& config) {
   read("attention_multiplier", config.attention_scale);
   read("residual_multiplier", config.residual_scale);
   read("logits_scaling", config.logit_divisor);
+  if (config.family->sandwich && keys.has("final_logit_softcapping")) read("final_logit_softcapping", config.logit_cap);
+}
+
+// DeepSeek-V3's checkpoint ends with layers that draft further tokens.
+size_t read_drafting_layers(ConfigKeys& keys) {
+  size_t count = 0;
+  for (const char* key : {"num_nextn_predict_layers", "num_mtp_layers"}) {
+    if (keys.has(key)) count = std::max(count, keys.count(key, 0, kMaxLayers));
+  }
+  return count;
+}
+
+void upcycle(ModelChanges::Upcycling upcycling, const std::string& origin, ModelConfig& config) {
+  if (!config.family->expert_width_key.empty()) throw InputError("{}: only a dense model can be upcycled, and this is an MoE", origin);
+  if (upcycling.top_k == 0 || upcycling.top_k > upcycling.experts || upcycling.experts > kMaxExperts) {
+    throw InputError("upcycling takes up to {} experts, and a top_k from 1 to their number; not {} of {}", kMaxExperts, upcycling.top_k, upcycling.experts);
+  }
+  config.upcycled = true;
+  config.experts = upcycling.experts;
+  config.expert_width = config.layers[0].mlp_width;
+  config.gate = {.top_k = upcycling.top_k, .norm = Norm::kBefore};  // weights that sum to 1 leave the block as it was
+  std::ranges::fill(config.layers, LayerConfig{true, 0});
+}
+
+json changed(json values, const std::map<std::string, std::string>& settings) {
+  if (!values.is_object()) return values;
+  for (const auto& [key, text] : settings) {
+    if (is_harmless(key) && key != "eos_token_id") throw InputError("setting '{}' would have no effect", key);
+    const bool inner = values.contains("text_config") && values["text_config"].is_object() && key != "quantization_config";
+    (inner ? values["text_config"] : values)[key] = parse_json(text, fmt::format("the value of '{}'", key));
+  }
+  return values;
 }
 
 }  // namespace
 
-ModelConfig parse_config(std::string_view text, const std::string& origin) {
-  ConfigKeys keys(parse_json(text, origin), text, origin);
+ModelConfig parse_config(std::string_view text, const std::string& origin, const ModelChanges& changes) {
+  ConfigKeys outer(changed(parse_json(text, origin), changes.settings), changes.settings.empty() ? text : "", origin);
   ModelConfig config;
-  config.family = &read_family(keys);
+  config.family = &find_family(outer);
+  ConfigKeys keys = unwrap(outer, config);
+  
   config.vocab = keys.count("vocab_size", 2, kMaxVocab);
   config.hidden = keys.count("hidden_size", 1, kMaxWidth);
   config.max_positions = keys.count("max_position_embeddings", 1, kMaxPositions);
   config.tied_head = keys.flag("tie_word_embeddings");
   config.norm_epsilon = keys.number("rms_norm_eps", 0, 1);
   config.layers.resize(keys.count("num_hidden_layers", 1, kMaxLayers));
-  refuse_unsupported(keys, config);
+  keys.require("is_encoder_decoder", false);
+  if (config.family->sandwich) read_sandwich(keys, config);
+  read_feed_forward(keys, config);
   read_attention(keys, config);
-  if (config.family->expert_width_key.empty()) {
-    std::ranges::fill(config.layers, LayerConfig{false, keys.count("intermediate_size", 1, kMaxWidth)});
-  } else {
-    read_experts(keys, config);
-  }
   read_scales(keys, config);
+  read_end_tokens(keys, config);
+  config.stored_layers = config.layers.size() + (config.latent ? read_drafting_layers(keys) : 0);
   keys.refuse_unread(is_harmless);
+
+  if (changes.layers && (*changes.layers == 0 || *changes.layers > config.layers.size()))
+    throw InputError("{}: cannot take the first {} layers of {}", origin, *changes.layers, config.layers.size());
+  config.layers.resize(changes.layers.value_or(config.layers.size()));
+  if (changes.upcycling) upcycle(*changes.upcycling, origin, config);
   return config;
 }
 

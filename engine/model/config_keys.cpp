@@ -26,7 +26,7 @@ const json& ConfigKeys::find(const std::string& key) {
 const json& ConfigKeys::need(const std::string& key) {
   const json& value = find(key);
   if (!value.is_null()) return value;
-  if (!has_default(key)) fail(key, "is missing");
+  if (!has_default(key) || defaults_[key].is_null()) fail(key, "is missing");
   return defaults_[key];
 }
 
@@ -62,6 +62,16 @@ ConfigKeys ConfigKeys::object(const std::string& key) {
   const json& value = find(key);
   if (!value.is_null() && !value.is_object()) fail(key, "must be an object");
   return {value.is_null() ? json::object() : value, text_, origin_};
+}
+
+std::vector<size_t> ConfigKeys::counts(const std::string& key, size_t most) {
+  std::vector<size_t> all;
+  for (const json& item : find(key)) {
+    if (!item.is_number_unsigned() || item.get<size_t>() > most)
+      fail(key, fmt::format("must list whole numbers up to {}, not {:.60}", most, item.dump()));
+    all.push_back(item);
+  }
+  return all;
 }
 
 void ConfigKeys::require(const std::string& key, const json& supported) {

@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace cobatch {
 
@@ -17,7 +18,9 @@ class ConfigKeys {
   void set_defaults(const nlohmann::json& defaults) { defaults_.update(defaults); }
   bool has_default(const std::string& key) const { return defaults_.contains(key); }
 
-  // The key's value, else its default, else null.
+  bool gives(const std::string& key) const { return values_.contains(key) && !values_[key].is_null(); }
+
+// The key's value, else its default, else null.
   const nlohmann::json& find(const std::string& key);
   bool has(const std::string& key) { return !find(key).is_null(); }
 
@@ -26,6 +29,10 @@ class ConfigKeys {
   bool flag(const std::string& key);
   std::string text(const std::string& key);
   ConfigKeys object(const std::string& key);
+ ConfigKeys nested(nlohmann::json values) const { return {std::move(values), text_, origin_}; }
+
+  // A list of whole numbers up to `most`. A lone number is a list of one.
+  std::vector<size_t> counts(const std::string& key, size_t most);
 
   // Accepts the key only if it is absent or has this value.
   void require(const std::string& key, const nlohmann::json& supported);

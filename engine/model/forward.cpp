@@ -11,8 +11,11 @@ Forward::Forward(const Model& model, Ops& ops, Router& router, Observer& observe
       link_(ops.link()),
       router_(router),
       observer_(observer),
-      tracer_(observer, ops),
-      rope_(config_.rope, config_.head_dim) {}
+      tracer_(observer, ops) {
+  turnings_.push_back({{config_.global.rope, config_.global.head_dim}, config_.global.head_dim});
+  if (std::ranges::any_of(config_.layers, &LayerConfig::local))
+    turnings_.push_back({{config_.local.rope, config_.local.head_dim}, config_.local.head_dim});
+}
 
 ConstRows Forward::run(const Step& step, std::span<const LayerCache> cache) {
   tracer_.begin(step);
@@ -62,11 +65,17 @@ Rows Forward::project(Op op, ConstRows x, const Linear& linear, Buffer& buffer) 
   return y;
 }
 
-Rows Forward::normalise(Op op, ConstRows x, std::span<const float> weight) {
-  const Rows y = reserve(normed_, x.count, x.width);
+Rows Forward::normalise(Op op, ConstRows x, std::span<const float> weight, Buffer& buffer) {
+ const Rows y = reserve(buffer, x.count, x.width);
   ops_.rms_norm(x, weight, config_.norm_epsilon, y);
   tracer_.rows(op, y);
   return y;
+}
+
+void Forward::normalise_in_place(Op op, Rows x, std::span<const float> weight) {
+  if (weight.empty()) return;
+  ops_.rms_norm(x, weight, config_.norm_epsilon, x);
+  tracer_.rows(op, x);
 }
 
 void Forward::add_branch(Op op, ConstRows branch, Rows x) {
@@ -75,11 +84,18 @@ void Forward::add_branch(Op op, ConstRows branch, Rows x) {
 }
 
 void Forward::set_angles(const Step& step) {
-  const Rows angles = reserve(angles_, step.rows(), config_.head_dim);
+  for (Turning& turning : turnings_) {
+  const Rows angles = reserve(turning.angles, step.rows(), turning.dims);
   if (link_ != nullptr) host_angles_.resize(angles.count * angles.width);
   const Rows own{link_ != nullptr ? host_angles_.data() : angles.data, angles.count, angles.width};
-  for (size_t row = 0; row < step.rows(); ++row) rope_.angles(step.places[row].position, own[row]);
+  for (size_t row = 0; row < step.rows(); ++row) turning.rope.angles(step.places[row].position, own[row]);
   if (link_ != nullptr) link_->upload(std::as_bytes(std::span(host_angles_)), angles.data);
+}
+}
+
+ConstRows Forward::angles_of(size_t index, size_t rows) {
+  Turning& turning = turnings_[config_.layers[index].local ? 1 : 0];
+  return reserve(turning.angles, rows, turning.dims);
 }
 
 RoutingLog Forward::log_of(const LayerCache& cache) const {
@@ -88,40 +104,29 @@ RoutingLog Forward::log_of(const LayerCache& cache) const {
 
 void Forward::run_layer(const Step& step, size_t index, const LayerCache& cache, Rows x) {
   const Layer& layer = model_.layers[index];
-  Rows normed = normalise(Op::kAttentionNorm, x, layer.attention_norm);
-  add_branch(Op::kAttentionAdd, attend(step, layer, cache.kv, normed), x);
-  normed = normalise(Op::kFfnNorm, x, layer.ffn_norm);
-  add_branch(Op::kFfnAdd, layer.expert_up ? run_experts(step, index, cache, normed) : run_mlp(layer, normed),
-             x);
-}
+  Rows normed = normalise(Op::kAttentionNorm, x, layer.attention_norm, normed_);
+  const Rows heads = config_.latent ? attend_latent(step, index, cache.kv, normed) : attend(step, index, cache.kv, normed);
+  Rows branch = project(Op::kAttentionOut, heads, layer.attention_out, branch_);
+  normalise_in_place(Op::kAttentionPostNorm, branch, layer.attention_post_norm);
+  add_branch(Op::kAttentionAdd, branch, x);
 
-Rows Forward::attend(const Step& step, const Layer& layer, const KvPages& cache, ConstRows normed) {
-  const Rows qkv = project(Op::kQkv, normed, layer.qkv, wide_);
-  const Rows queries = qkv.columns(0, config_.query_width());
-  const Rows keys = qkv.columns(queries.width, config_.kv_width());
-  const Rows turned = qkv.columns(0, queries.width + keys.width);
-  if (!layer.query_norm.empty()) {
-    ops_.rms_norm(queries, layer.query_norm, config_.norm_epsilon, queries);
-    ops_.rms_norm(keys, layer.key_norm, config_.norm_epsilon, keys);
-    tracer_.rows(Op::kQkNorm, turned);
-  }
-  ops_.rope(turned, reserve(angles_, qkv.count, config_.head_dim));
-  tracer_.rows(Op::kRope, turned);
-  ops_.store_kv(keys, qkv.columns(turned.width, keys.width), step.segments, cache);
-  tracer_.cache(cache);
-
-  const Rows heads = reserve(narrow_, qkv.count, queries.width);
-  ops_.attention(queries, step.segments, cache, config_.attention_scale, heads);
-  tracer_.rows(Op::kAttention, heads);
-  return project(Op::kAttentionOut, heads, layer.attention_out, branch_);
+  normed = normalise(Op::kFfnNorm, x, layer.ffn_norm, normed_);
+  branch = config_.layers[index].has_experts ? run_experts(step, index, cache, x, normed) : run_mlp(layer, normed);
+  normalise_in_place(Op::kFfnPostNorm, branch, layer.ffn_post_norm);
+  add_branch(Op::kFfnAdd, branch, x);
+  if (!config_.family->sandwich) return;
+  ops_.scale(Scaling::kMultiply, x, layer.scale);
+  tracer_.rows(Op::kLayerScale, x);
 }
 
 Rows Forward::run_mlp(const Layer& layer, ConstRows normed) {
-  const Rows up = project(Op::kMlpUp, normed, layer.mlp_up, wide_);
+  const Rows up = project(Op::kMlpUp, normed, layer.mlp.up, wide_);
   const Rows activated = reserve(narrow_, up.count, up.width / 2);
-  ops_.swiglu(up, activated);
+  ops_.activate(config_.activation, up, activated);
   tracer_.rows(Op::kMlpAct, activated);
-  return project(Op::kMlpDown, activated, layer.mlp_down, mlp_out_);
+  const Rows down = project(Op::kMlpDown, activated, layer.mlp.down, mlp_out_);
+  normalise_in_place(Op::kMlpPostNorm, down, layer.mlp_post_norm);
+  return down;
 }
 
 Rows Forward::run_head(ConstRows x, std::span<const size_t> rows) {
@@ -134,7 +139,8 @@ Rows Forward::run_head(ConstRows x, std::span<const size_t> rows) {
   const Rows logits = reserve(wide_, rows.size(), config_.vocab);
   if (rows.empty()) return logits;
   ops_.matmul(normed, model_.head(), {}, logits);
-  if (config_.logit_divisor != 1.0F) ops_.divide(logits, config_.logit_divisor);
+  if (config_.logit_divisor != 1.0F) ops_.scale(Scaling::kDivide, logits, config_.logit_divisor);
+ if (config_.logit_cap > 0) ops_.scale(Scaling::kSoftCap, logits, config_.logit_cap);
   return logits;
 }
 

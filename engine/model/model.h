@@ -22,28 +22,51 @@ class Resident {
   Buffer storage_;
 };
 
+// A small table that the host and a device each need.
+struct Mirrored {
+  std::vector<float> host;
+  Resident resident;
+};
+
 struct Linear {
   std::unique_ptr<Matrix> weights;  // null if the layer has no such product
   Resident bias;
 };
 
+// The two products of a feed-forward block, or of a stack of experts.
+struct FeedForward {
+  Linear up;  // outputs: [gate, up]
+  Linear down;
+};
+
+// A norm that a layer does not have is empty.
 struct Layer {
   Resident attention_norm;
-  Linear qkv;  // outputs: [queries, keys, values]
+  Linear qkv;  // outputs: [queries, keys, values], or [query latent, latent, turned key]
   Resident query_norm;
   Resident key_norm;
+  Resident value_norm;
+  Linear query_up;                   // from the query's latent to its heads
+  std::unique_ptr<Matrix> absorb;    // one for each head: from its query to the latent
+  std::unique_ptr<Matrix> value_up;  // and from the latent to its value
+  Resident sinks;
   Linear attention_out;
+  Resident attention_post_norm;
 
   Resident ffn_norm;
+  Resident router_norm;  // with the next, in place of ffn_norm
+  Resident expert_norm;
   Linear router;
-  std::vector<float> router_bias;  // for the choice alone
-  Resident resident_router_bias;
-  bool experts_on_host = false;       // while the rest is on a device
-  std::unique_ptr<Matrix> expert_up;  // outputs: [gate, up]
-  std::unique_ptr<Matrix> expert_down;
-  Linear mlp_up;  // the dense block or the shared expert; outputs: [gate, up]
-  Linear mlp_down;
+  Mirrored router_bias;  // for the choice alone
+  Mirrored expert_scales;
+  bool experts_on_host = false;  // while the rest is on a device
+  FeedForward experts;
+  FeedForward mlp;  // the dense block or the shared expert
   Linear shared_gate;
+  Resident mlp_post_norm;
+  Resident combine_norm;
+  Resident ffn_post_norm;
+  float scale = 1.0F;  // of the layer's output
 };
 
 // Packed weights. They never change, so any number of engines can share them.
@@ -62,8 +85,6 @@ struct Model {
 
 // Checks that the weights are exactly the tensors that the config calls for, without reading a matrix.
 void check_tensors(const ModelConfig& config, const WeightSource& weights);
-
-double count_parameters(const ModelConfig& config);
 
 // Throws a RunError, before reading anything, if the model cannot fit in memory. If `ops` are a device's, the
 // routed experts of the first `cpu_moe_layers` layers stay on the host.

@@ -10,6 +10,7 @@ namespace cobatch {
 struct Preset {
   std::string_view name;
   std::string_view config;  // as in a config.json
+ std::string_view narrowing{};  // if that is a published model: the settings that make it small
 };
 
 std::span<const Preset> presets();

@@ -13,6 +13,26 @@ COBATCH_INLINE float centred(uint16_t bits) {
   return (static_cast<float>(static_cast<int16_t>(bits)) + 0.5F) * (1.7320508F / 32768);
 }
 
+// Codes with a root mean square near 3, under scales that differ and bring it to about `spread`.
+void draw_coded_row(Random stream, WeightFormat format, size_t inputs, float spread, std::span<Bf16> words) {
+  for (size_t i = 0; i < words.size(); i += 4) {
+    const uint64_t draw = stream.bits(i);
+    const uint64_t codes = format.encoding == Encoding::kFp8 ? (draw & 0x9f9f9f9f9f9f9f9fU) + 0x3030303030303030U : draw;
+    std::memcpy(&words[i], &codes, std::min<size_t>(4, words.size() - i) * sizeof(Bf16));
+  }
+  const CodedRow row(format, inputs, words);
+  std::fill(row.codes + ceil_div(inputs * format.pair_bytes(), 2), row.scales, 0);
+  if (format.encoding == Encoding::kMxfp4 && inputs % 2 != 0) row.codes[inputs / 2] &= 15U;
+  for (size_t group = 0; group < format.groups(inputs); ++group) {
+    const float scale = spread / 3 * (0.5F + stream.unit(words.size() + group));
+    if (format.encoding == Encoding::kFp8) {
+      row.set_fp8_scale(group, scale);
+    } else {
+      row.scales[group] = bits_of(scale * 1.4F) >> 23;
+    }
+  }
+}
+
 // Products keep their input's variance, and the residual stream stays dominated by the token itself, so
 // different tokens go to different experts.
 class SeededWeights final : public WeightSource {
@@ -23,6 +43,13 @@ class SeededWeights final : public WeightSource {
     const float gain = spec.role == Role::kRouter ? 1.5F : 1.0F;
     const float scale =
         spec.role == Role::kEmbedding ? 1.0F : gain / std::sqrt(static_cast<float>(spec.shape.back()));
+    if (spec.format.coded()) {
+      return [random = random_.fork(spec.name), scale, format = spec.format, inputs = spec.shape.back()](size_t first_row, std::span<Bf16> rows) {
+        const size_t words = format.row_words(inputs);
+        for (size_t row = 0; row < rows.size() / words; ++row)
+          draw_coded_row(random.fork(first_row + row), format, inputs, scale, rows.subspan(row * words, words));
+      };
+    }
     return [random = random_.fork(spec.name), scale, width = spec.shape.back()](size_t first_row,
                                                                                 std::span<Bf16> values) {
       const RowsOf<Bf16> rows{values.data(), values.size() / width, width};
@@ -40,11 +67,13 @@ class SeededWeights final : public WeightSource {
 
   std::vector<float> vector(const TensorSpec& spec) const override {
     const Random random = random_.fork(spec.name);
-    std::vector<float> values(spec.shape.back());
+    std::vector<float> values(spec.size());
     for (size_t i = 0; i < values.size(); ++i) {
       const float draw = centred(static_cast<uint16_t>(random.bits(i)));
       if (spec.role == Role::kNorm) {
         values[i] = 1.0F + 0.125F * draw;
+      } else if (spec.role == Role::kRouterNorm) {  // the model divides it by this root again
+        values[i] = (1.0F + 0.125F * draw) * std::sqrt(static_cast<float>(values.size()));
       } else if (spec.role == Role::kTiedNorm) {  // mixed signs, or a tied head would only repeat its input
         values[i] = draw / std::sqrt(static_cast<float>(values.size()));
       } else {

@@ -18,37 +18,29 @@ enum class Op : uint8_t {
   kDepthScore,
   kDepthChoice,
   kAttentionNorm,
-  kQkv,
-  kQkNorm,
-  kRope,
-  kKvRead,
-  kAttention,
-  kAttentionOut,
+  kQkv, kValueNorm, kQkNorm, kRope, kQueryUp, kQueryRope, kAbsorb, kKvRead, kAttention, kValueUp, kAttentionOut, kAttentionPostNorm,
   kAttentionAdd,
   kFfnNorm,
-  kRouter,
+  kRouterNorm, kRouter,
   kChoice,
   kSlots,
-  kExpertIn,
+  kExpertNorm, kExpertIn,
   kExpertUp,
   kExpertAct,
   kExpertDown,
   kMlpUp,
   kMlpAct,
   kMlpDown,
-  kSharedGate,
-  kCombine,
-  kFfnAdd,
+  kMlpPostNorm, kSharedGate, kCombine, kCombineNorm, kFfnSum, kFfnPostNorm, kFfnAdd, kLayerScale,
   kDepthAdd,
   kFinalNorm,
   kLogits,
   kToken
 };
 constexpr auto enum_names(Op) {
-  return spellings("embed", "depth_score", "depth_choice", "attention_norm", "qkv", "qk_norm", "rope",
-                   "kv_read", "attention", "attention_out", "attention_add", "ffn_norm", "router", "choice",
-                   "slots", "expert_in", "expert_up", "expert_act", "expert_down", "mlp_up", "mlp_act",
-                   "mlp_down", "shared_gate", "combine", "ffn_add", "depth_add", "final_norm", "logits",
+  return spellings("embed", "depth_score", "depth_choice", "attention_norm", "qkv", "value_norm", "qk_norm", "rope", "query_up", "query_rope", "absorb", "kv_read", "attention", "value_up", "attention_out", "attention_post_norm", "attention_add", "ffn_norm", "router_norm", "router", "choice",
+                   "slots", "expert_norm", "expert_in", "expert_up", "expert_act", "expert_down", "mlp_up", "mlp_act",
+                   "mlp_down", "mlp_post_norm", "shared_gate", "combine", "combine_norm", "ffn_sum", "ffn_post_norm", "ffn_add", "layer_scale", "depth_add", "final_norm", "logits",
                    "token");
 }
 
@@ -67,6 +59,11 @@ constexpr size_t kHeadPoints = 3;
 // Under Mixture of Depths, every second layer lets tokens skip it.
 inline bool is_skippable(const ModelConfig& config, const RoutingRule& rule, size_t layer) {
   return rule.skips_layers() && layer % 2 == 1 && config.layers[layer].has_experts;
+}
+
+// Whether an expert's input is anything but a token's own row.
+inline bool mixes_expert_inputs(const ModelConfig& config, const RoutingRule& rule) {
+  return rule.is_soft() || config.family->weighs_expert_input;
 }
 
 // The outcome of choosing one token.

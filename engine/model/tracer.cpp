@@ -146,7 +146,7 @@ void Tracer::show_routing(uint32_t layer, const RoutingInput& input, const Routi
 
 void Tracer::cache(const KvPages& pages) {
   if (link_ == nullptr) {
-    entry_.resize(2 * pages.shape.width());
+    entry_.resize(pages.shape.entry_values());
     show_cache(layer_, [&](const Segment& segment, size_t index) {
       ops_.load_kv(pages, segment, index, entry_);
       return std::span<const Bf16>(entry_);

@@ -47,6 +47,9 @@ COBATCH_INLINE float log(float x) {
 COBATCH_INLINE float sigmoid(float x) { return 1.0F / (1.0F + exp(-x)); }
 COBATCH_INLINE float silu(float x) { return x / (1.0F + exp(-x)); }
 
+// Within 2^-22 absolute.
+COBATCH_INLINE float tanh(float x) { return 1.0F - 2.0F / (1.0F + exp(2.0F * x)); }
+
 struct SinCos {
   float sin;
   float cos;

@@ -53,6 +53,11 @@ struct SoftmaxTerms {
   float sum = 0.0F;
 };
 
+// What attention starts from.
+COBATCH_INLINE SoftmaxTerms initial_terms(std::span<const float> sinks, size_t head) {
+  return sinks.empty() ? SoftmaxTerms{} : SoftmaxTerms{sinks[head], 1.0F};
+}
+
 // Replaces each value by exp(value - max): a softmax short of its division.
 COBATCH_INLINE SoftmaxTerms exponentiate(std::span<float> row) {
   const float max = row_max(row);

@@ -76,4 +76,10 @@ COBATCH_INLINE void settle_weights(const Gate& gate, std::span<Bid> bids) {
   for (Bid& bid : bids) bid.weight = bid.granted() ? bid.weight * gate.scale : 0.0F;
 }
 
+// `scales` is empty or [experts]. They belong to the model, so they follow whatever rule set the weights.
+COBATCH_INLINE void scale_by_expert(std::span<const float> scales, std::span<Bid> bids) {
+  if (scales.empty()) return;
+  for (Bid& bid : bids) bid.weight *= scales[bid.expert];
+}
+
 }  // namespace cobatch

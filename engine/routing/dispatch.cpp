@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace cobatch {
 
@@ -34,6 +35,13 @@ void Dispatch::assign_resident(const Tables& tables, size_t tokens, size_t top_k
   token_start.resize(tokens + 1);
   for (size_t token = 0; token <= tokens; ++token) token_start[token] = token * top_k;
   resident = tables;
+}
+
+void move_weights_to_inputs(Dispatch& dispatch, Dispatch& mix) {
+  mix.uses.resize(dispatch.slots());
+  mix.token_start.resize(dispatch.slots() + 1);
+  std::iota(mix.token_start.begin(), mix.token_start.end(), 0U);
+  for (Dispatch::Use& use : dispatch.uses) mix.uses[use.slot] = {use.expert, dispatch.source[use.slot], std::exchange(use.weight, 1.0F)};
 }
 
 }  // namespace cobatch

@@ -40,4 +40,7 @@ struct Dispatch {
   }
 };
 
+// Makes `mix` give each slot its token times the slot's weight, and leaves `dispatch` with weights of 1.
+void move_weights_to_inputs(Dispatch& dispatch, Dispatch& mix);
+
 }  // namespace cobatch

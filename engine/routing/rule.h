@@ -59,6 +59,7 @@ struct Gate {
   size_t kept_groups = 1;  // a token chooses only within this many of them
   size_t group_best = 1;   // a group's score is the sum of this many of its best experts
   float scale = 1.0F;      // applied to the weights last
+ bool ranks_logits = false;  // without a bias; large logits all have a sigmoid of 1
 };
 
 struct RoutingRule {

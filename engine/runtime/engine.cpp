@@ -12,7 +12,7 @@ namespace {
 class Server {
  public:
   Server(const Model& model, EngineParts& parts, std::span<const Request> requests, Observer& observer)
-      : parts_(parts),
+      : end_tokens_(model.config.end_tokens), parts_(parts),
         observer_(observer),
         paging_(model.config, parts, requests),
         forward_(model, *parts.ops, *parts.router, observer) {
@@ -129,14 +129,16 @@ class Server {
       const Sample sample = parts_.sampler->sample(logits[i], sequence);
       observer_.on_sample(rows[i], sample);
       sequence.tokens.push_back(sample.token);
-      if (i + 1 == logits.count) break;
+      sequence.ended = sequence.request->stops_at_end && std::ranges::count(end_tokens_, sample.token) > 0;
+ if (i + 1 == logits.count || sequence.ended) break;
       const bool accepted = sample.token == sequence.drafts[i];
       observer_.on_event(request, accepted ? Event::kDraftAccepted : Event::kDraftRejected, 1);
       if (!accepted) break;
     }
   }
 
-  EngineParts& parts_;
+  std::span<const Token> end_tokens_;
+EngineParts& parts_;
   Observer& observer_;
   Paging paging_;
   Forward forward_;

@@ -16,9 +16,7 @@ class KvCache {
 
   std::span<const LayerCache> layers() const { return layers_; }
 
-  static size_t bytes_per_token(const ModelConfig& config) {
-    return config.layers.size() * 2 * config.kv_width() * sizeof(Bf16);
-  }
+  
 
  private:
   Buffer storage_;

@@ -40,6 +40,7 @@ struct Request {
   Sampling sampling{};
   Script script{};
   std::vector<Token> guesses{};  // at the answer; they stand in for a draft model
+ bool stops_at_end = false;  // the model's end token is then the last of the answer
 
   bool operator==(const Request&) const = default;
 
@@ -55,11 +56,12 @@ struct Sequence {
   std::vector<uint32_t> pages{};  // of the cache
   std::vector<Token> drafts{};    // guesses at what follows `tokens`, for this step only
   bool cancelled = false;
+ bool ended = false;  // by an end token
 
   size_t generated() const { return tokens.size() - request->prompt.size(); }
   size_t pending() const { return tokens.size() + drafts.size() - computed; }
   bool decoding() const { return generated() > 0 && computed + 1 == tokens.size(); }
-  bool finished() const { return cancelled || generated() == request->max_tokens; }
+  bool finished() const { return cancelled || ended || generated() == request->max_tokens; }
   bool active(size_t step) const { return request->script.arrival <= step && !finished(); }
 };
 

@@ -4,7 +4,7 @@
 #include <chrono>
 
 #include "engine/base/error.h"
-#include "engine/runtime/kv_cache.h"
+#include "engine/model/footprint.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/common.h"
 #include "harness/cli/progress.h"
@@ -133,8 +133,8 @@ Exit bench_command(const BenchArguments& arguments) {
   progress.clear();
 
   const Rates rates{median(runs, &Rates::prefill), median(runs, &Rates::decode)};
-  const double weight_bytes = count_parameters(source.config) * sizeof(Bf16);
-  const size_t cache_bytes = tokens * KvCache::bytes_per_token(source.config);
+  const double weight_bytes = measure(source.config, source.weights.get()).total.bytes;
+  const size_t cache_bytes = tokens * cache_bytes_per_token(source.config);
   const size_t peak_bytes = peak_memory_bytes();
   print_result(fmt::format(
       "prefill  {:9.1f} tokens/s  ({} x {} tokens)\ndecode   {:9.1f} tokens/s  ({} x {} steps)\n"

@@ -14,7 +14,8 @@ class ModelFingerprint final : public WeightSource {
  public:
   ModelFingerprint(const ModelConfig& config, std::shared_ptr<const WeightSource> weights);
 
-  RowReader matrix(const TensorSpec& spec) const override;
+  WeightFormat format(const TensorSpec& spec) const override { return weights_->format(spec); }
+RowReader matrix(const TensorSpec& spec) const override;
   std::vector<float> vector(const TensorSpec& spec) const override;
 
   Hash hash() const { return {weights_sum_, config_hash_}; }

@@ -4,6 +4,7 @@
 
 #include "engine/base/team.h"
 #include "engine/kernels/cpu/isa.h"
+#include "engine/model/footprint.h"
 #include "engine/model/placed_model.h"
 
 namespace cobatch {

@@ -120,7 +120,7 @@ void Recorder::sort_and_check(Trace& trace) const {
 
   std::vector<const Visit*> visits = visits_by_position(trace);
   const bool cancelled = trace.events.has(Event::kCancelled);
-  visits.resize(!cancelled ? member.request.positions() : trace.answer.empty() ? 0 : contexts.size() - 1);
+  visits.resize(cancelled && trace.answer.empty() ? 0 : contexts.size() - 1);
   for (size_t position = trace.cached; position < visits.size(); ++position) {
     const size_t needed = points_.size() - (position + 1 < trace.prompt_length ? kHeadPoints : 0);
     if (visits[position] != nullptr && visits[position]->hashes.size() == needed) continue;

@@ -7,9 +7,13 @@ import unittest
 from support import CHECKPOINTS, CliTest
 
 
+FAMILIES = sorted(path.name for path in CHECKPOINTS.iterdir())
+
+
 class Families(CliTest):
     def test_logits_and_greedy_tokens_match_transformers(self):
-        for name in ("mixtral", "qwen3_moe", "qwen2_moe", "olmoe", "granitemoe", "llama", "qwen3", "dots1"):
+        self.assertEqual(len(FAMILIES), 16)
+        for name in FAMILIES:
             expected = json.loads((CHECKPOINTS / name / "expected.json").read_text())
             for case in expected["cases"]:
                 with self.subTest(name, length=len(case["tokens"])):

@@ -118,7 +118,7 @@ TEST_CASE("CUDA row-wise ops") {
   check_op([&](Rig& rig, Rows x, Rows angles, Rows) { rig->rope(x, angles); });
   check_op([&](Rig& rig, Rows x, Rows other, Rows y) {
     rig->divide(x, 0.007F);  // past both ends of exp
-    rig->swiglu(x, y);
+    rig->activate(Activation::kSilu, x, y);
     rig->add(other, 0.3F, y);
   });
   check_op([&](Rig& rig, Rows, Rows, Rows y) {

@@ -63,9 +63,8 @@ struct EightLaneNorm final : FaultyOps {
 
 struct BusyExpertKernel final : FaultyOps {
   using FaultyOps::FaultyOps;
-  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights,
-                     Rows y) override {
-    FaultyOps::expert_matmul(x, input, dispatch, weights, y);
+  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights, std::span<const float> bias, Rows y) override {
+    FaultyOps::expert_matmul(x, input, dispatch, weights, bias, y);
     std::vector<float> other;
     for (size_t expert = 0; expert + 1 < dispatch.expert_start.size(); ++expert) {
       const size_t first = dispatch.expert_start[expert];
@@ -74,7 +73,7 @@ struct BusyExpertKernel final : FaultyOps {
       if (other.empty()) {
         other.resize(y.count * y.width);
         in_pieces(x, 2, {other.data(), y.count, y.width}, [&](ConstRows in, Rows out) {
-          FaultyOps::expert_matmul(in, input, dispatch, weights, out);
+          FaultyOps::expert_matmul(in, input, dispatch, weights, bias, out);
         });
       }
       std::copy_n(&other[first * y.width], rows * y.width, y[first].data());
@@ -109,9 +108,8 @@ struct RetiledAttention final : FaultyOps {
     size_t threshold;
   };
 
-  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, float scale,
-                 Rows y) override {
-    FaultyOps::attention(queries, segments, cache, scale, y);
+  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, const AttentionRule& rule, Rows y) override {
+    FaultyOps::attention(queries, segments, cache, rule, y);
     for (const Segment& segment : segments) {
       const size_t hit = hits.try_emplace(segment.request, segment.cached).first->second;
       for (size_t row = 0; row < segment.rows; ++row) {
@@ -124,8 +122,7 @@ struct RetiledAttention final : FaultyOps {
           const auto own = [&](auto rows) {
             return rows[segment.first_row + row].subspan(head * cache.shape.head_dim, cache.shape.head_dim);
           };
-          attend(own(queries), cache, segment, head / (y.width / cache.shape.width()), keys, tiling, scale,
-                 own(y));
+          attend(own(queries), cache, segment, head / (y.width / cache.shape.width()), keys, tiling, rule.scale, own(y));
         }
       }
     }
@@ -185,10 +182,9 @@ struct ReorderedCombine final : FaultyOps {
 // for each tile of that many rows of a buffer that is never cleared.
 struct SharedScale final : FaultyOps {
   using FaultyOps::FaultyOps;
-  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights,
-                     Rows y) override {
+  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights, std::span<const float> bias, Rows y) override {
     if (input == ExpertInput::kSlots) {
-      FaultyOps::expert_matmul(x, input, dispatch, weights, y);
+      FaultyOps::expert_matmul(x, input, dispatch, weights, bias, y);
       return;
     }
     const size_t padded = round_up(x.count, threshold);
@@ -205,16 +201,15 @@ struct SharedScale final : FaultyOps {
           127;
       rounded[i] = std::nearbyint(x[row][i % x.width] / unit) * unit;
     }
-    FaultyOps::expert_matmul({rounded.data(), x.count, x.width}, input, dispatch, weights, y);
+    FaultyOps::expert_matmul({rounded.data(), x.count, x.width}, input, dispatch, weights, bias, y);
   }
   std::vector<float> peaks;
 };
 
 struct MaskByMultiplying final : FaultyOps {
   using FaultyOps::FaultyOps;
-  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, float scale,
-                 Rows y) override {
-    FaultyOps::attention(queries, segments, cache, scale, y);
+  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, const AttentionRule& rule, Rows y) override {
+    FaultyOps::attention(queries, segments, cache, rule, y);
     for (const Segment& segment : segments) {
       const size_t end = segment.cached + segment.rows;
       if (end % cache.shape.page_size != 0)
@@ -226,11 +221,10 @@ struct MaskByMultiplying final : FaultyOps {
 // Lets `change` alter the segments that attention is told of.
 struct MisreadSegments final : FaultyOps {
   using FaultyOps::FaultyOps;
-  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, float scale,
-                 Rows y) override {
+  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, const AttentionRule& rule, Rows y) override {
     std::vector<Segment> misread(segments.begin(), segments.end());
     change(misread, cache.shape.page_size);
-    FaultyOps::attention(queries, misread, cache, scale, y);
+    FaultyOps::attention(queries, misread, cache, rule, y);
   }
   std::function<void(std::span<Segment>, size_t page_size)> change;
 };

@@ -18,8 +18,8 @@ void nudge(float& value) { value = float_of(bits_of(value) ^ 1U); }
 Replacements after_swiglu(const std::function<void(Rows)>& fault) {
   struct Faulty final : ForwardingOps {
     using ForwardingOps::ForwardingOps;
-    void swiglu(ConstRows x, Rows y) override {
-      ForwardingOps::swiglu(x, y);
+    void activate(Activation activation, ConstRows x, Rows y) override {
+      ForwardingOps::activate(activation, x, y);
       change(y);
     }
     std::function<void(Rows)> change;

@@ -133,7 +133,7 @@ TEST_CASE("a grouped product equals one product for each slot") {
     const auto ops = make_cpu_ops(isa, KernelMode::kInvariant, Team(draws.between(1, 8), true));
     std::vector<float> y(expected.size());
     ops->expert_matmul({product.x.data(), product.rows(), inputs}, ExpertInput::kTokens, dispatch,
-                       *product.pack(*ops), {y.data(), dispatch.slots(), outputs});
+                       *product.pack(*ops), {}, {y.data(), dispatch.slots(), outputs});
     CHECK(bits(y) == bits(expected));
   }
 }

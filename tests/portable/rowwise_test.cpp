@@ -47,7 +47,7 @@ TEST_CASE("row-wise ops give the same bits everywhere, and are accurate") {
     const auto exact = [&](size_t row, size_t i) {
       return x[row][i] / (1 + std::exp(-double{x[row][i]})) * x[row][width + i];
     };
-    check_op(width, [&](Ops& ops, Rows y) { ops.swiglu(x, y); }, exact, 3e-7);
+    check_op(width, [&](Ops& ops, Rows y) { ops.activate(Activation::kSilu, x, y); }, exact, 3e-7);
   }
   SECTION("rope") {
     const ConstRows angles{weight.data(), kRows, 2 * width};

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "engine/base/memory.h"
+#include "engine/kernels/attention_rule.h"
 #include "engine/kernels/cpu/panel_product.h"
 #include "engine/kernels/kv_pages.h"
 #include "engine/numerics/reduce.h"
@@ -25,7 +26,7 @@ struct AttentionTask {
 struct AttentionCall {
   ConstRows queries;
   KvPages cache;
-  float scale;
+  AttentionRule rule;
   size_t block;  // at most kKeyBlock
   Rows y;
 };
@@ -38,7 +39,7 @@ class Attender {
 
   void run(const AttentionCall& call, const AttentionTask& task) {
     if (attend(call, task) || task.tokens == 1) return;
-    // An earlier token gives a later value weight 0, but 0 * NaN is NaN. Alone, it never meets that value.
+    // A token gives a value that it does not see weight 0, but 0 * NaN is NaN. Alone, it never meets that value.
     for (size_t token = 0; token < task.tokens; ++token) {
       attend(call, {task.segment, task.kv_head, task.first_head, task.heads, task.first_token + token, 1});
     }
@@ -68,28 +69,37 @@ class Attender {
     reserve(call.cache.shape.head_dim);
     const size_t rows = task.tokens * task.heads;
     for (size_t row = 0; row < rows; ++row) {
-      make_operands(head_of(call.queries, task, row), query_rows_[row]);
-      std::ranges::fill(head_of(call.y, task, row), 0.0F);
-      states_[row] = {};
+      make_operands(head_of(call.queries, head_dim_, task, row), query_rows_[row]);
+      std::ranges::fill(output_of(call, task, row), 0.0F);
+      states_[row] = initial_terms(call.rule.sinks, task.first_head + row % task.heads);
     }
-    const size_t end = task.segment->cached + task.first_token + task.tokens;
-    for (size_t start = 0; start < end; start += call.block) {
-      attend_block(call, task, start, std::min(call.block, end - start));
+    const size_t first_position = task.segment->cached + task.first_token;
+    const size_t first_key = call.rule.sight.first_key(first_position);
+    const size_t end = first_position + task.tokens;
+    for (size_t start = first_key / call.block * call.block; start < end; start += call.block) {
+      // Leaving out whole rounds of the row sum's lanes changes no bit.
+      const size_t from = std::max(start, first_key / kSumLanes * kSumLanes);
+      attend_block(call, task, from, std::min(start + call.block, end) - from);
     }
     bool finite = true;
     for (size_t row = 0; row < rows; ++row) {
-      divide(head_of(call.y, task, row), states_[row].sum);
-      finite = finite && all_finite(head_of(call.y, task, row));
+      divide(output_of(call, task, row), states_[row].sum);
+      finite = finite && all_finite(output_of(call, task, row));
     }
     return finite;
   }
 
   void attend_block(const AttentionCall& call, const AttentionTask& task, size_t start, size_t keys) {
     const size_t first_position = task.segment->cached + task.first_token;
-    const size_t first =
-        start > first_position ? (start - first_position) * task.heads : 0;  // others see none
-    const size_t rows = task.tokens * task.heads - first;
-    const OperandPair* panel = panel_.as<OperandPair>();
+    const auto unseen = [&](size_t token) {
+      return std::max(call.rule.sight.first_key(first_position + token), start) - start;
+    };
+    // The tokens before and after these see none of the keys.
+    const size_t first = start > first_position ? (start - first_position) * task.heads : 0;
+    size_t end_token = task.tokens;
+    while (unseen(end_token - 1) >= keys) --end_token;
+    const size_t rows = end_token * task.heads - first;
+    const Panel panel{panel_.as<uint8_t>()};
     auto* scores = scores_.as<float>();
     auto* outputs = outputs_.as<float>();
 
@@ -107,18 +117,21 @@ class Attender {
     }
     std::array<SoftmaxTerms, kMaxQueries> terms;
     for (size_t row = 0; row < rows; ++row) {
-      const size_t visible = std::min(keys, first_position + (first + row) / task.heads + 1 - start);
+      const size_t token = (first + row) / task.heads;
+const size_t visible = std::min(keys, first_position + token + 1 - start);
       const std::span<float> own(scores + row * kScoreStride, visible);
-      const float scale = call.scale;
+      const float scale = call.rule.scale;
 #pragma omp simd
       for (size_t i = 0; i < visible; ++i) own[i] *= scale;
-      terms[row] = exponentiate(own);
+      std::ranges::fill(own.first(unseen(token)), -math::kInfinity);
+terms[row] = exponentiate(own);
       make_operands(own, probability_rows_[row]);
       std::fill(probability_rows_[row] + visible, probability_rows_[row] + round_up(keys, 2), Operand{0});
     }
-    for (size_t dim = 0; dim < head_dim_; dim += kPanelWidth) {
-      const size_t count = std::min(kPanelWidth, head_dim_ - dim);
-      gather_values(call.cache, task, start, keys, dim, count);
+    const size_t value_dim = call.cache.shape.value_dim();
+    for (size_t dim = 0; dim < value_dim; dim += kPanelWidth) {
+      const size_t count = std::min(kPanelWidth, value_dim - dim);
+      gather_values(call.cache, task, start, unseen(0), keys, dim, count);
       multiply_panel({{probability_rows_.data(), rows},
                       panel,
                       ceil_div(keys, 2),
@@ -129,15 +142,18 @@ class Attender {
                       panel});
     }
     for (size_t row = 0; row < rows; ++row) {
-      merge_block(states_[first + row], head_of(call.y, task, first + row), terms[row],
+      merge_block(states_[first + row], output_of(call, task, first + row), terms[row],
                   outputs + row * padded_dim_);
     }
   }
 
   template <class T>
-  HWY_INLINE std::span<T> head_of(RowsOf<T> tensor, const AttentionTask& task, size_t row) const {
+  static HWY_INLINE std::span<T> head_of(RowsOf<T> tensor, size_t width, const AttentionTask& task, size_t row) {
     const size_t token = task.segment->first_row + task.first_token + row / task.heads;
-    return tensor[token].subspan((task.first_head + row % task.heads) * head_dim_, head_dim_);
+    return tensor[token].subspan((task.first_head + row % task.heads) * width, width);
+  }
+  static HWY_INLINE std::span<float> output_of(const AttentionCall& call, const AttentionTask& task, size_t row) {
+    return head_of(call.y, call.cache.shape.value_dim(), task, row);
   }
 
   // panel = [head_dim / 2][positions]
@@ -158,12 +174,18 @@ class Attender {
     }
   }
 
-  // panel = [positions / 2][dims]
-  void gather_values(const KvPages& cache, const AttentionTask& task, size_t start, size_t count,
+  // panel = [positions / 2][dims], with zeros for the first `unseen` positions
+  void gather_values(const KvPages& cache, const AttentionTask& task, size_t start, size_t unseen, size_t count,
                      size_t first_dim, size_t dims) {
-    static constexpr Bf16 kAbsent[kPanelWidth] = {};
-    const auto value = [&](size_t i) {
-      return i < count ? cache.value(*task.segment, task.kv_head, start + i) + first_dim : kAbsent;
+    Bf16 copies[2][kPanelWidth];
+    const auto value = [&](size_t i) -> const Bf16* {
+      static constexpr Bf16 kAbsent[kPanelWidth] = {};
+      if (i < unseen || i >= count) return kAbsent;
+      const Bf16* stored = cache.value(*task.segment, task.kv_head, start + i) + cache.value_index(first_dim);
+      if (cache.shape.latent == 0) return stored;
+      for (size_t dim = 0; dim < dims; dim += 2)
+        std::memcpy(&copies[i % 2][dim], stored + dim * cache.shape.page_size, sizeof(OperandPair));
+      return copies[i % 2];
     };
     auto* target = panel_.as<OperandPair>();
     for (size_t i = 0; i < count; i += 2, target += kPanelWidth) {

@@ -5,6 +5,7 @@
 #include <bit>
 #include <span>
 
+#include "engine/kernels/cpu/coded_lines.h"
 #include "engine/kernels/cpu/lanes.h"
 #include "engine/kernels/sum_order.h"
 
@@ -15,15 +16,16 @@ constexpr size_t kTileRows = 6;
 constexpr size_t kCacheLine = 64;
 constexpr size_t kPairLines = kPanelWidth * sizeof(OperandPair) / kCacheLine;
 
+
 struct PanelProduct {
   std::span<const Operand* const> x;  // rows of 2 * pairs operands
-  const OperandPair* panel;           // [pairs][64]
+  Panel panel;
   size_t pairs;
   size_t outputs;  // the columns that matter; all 64 may be written
   SumOrder order;
   float* sums;  // [rows][sums_stride]
   size_t sums_stride;
-  const OperandPair* upcoming;  // the panel that comes next, to prefetch
+  Panel upcoming;  // the panel that comes next, to prefetch
 };
 
 // A few rows over one block of the summed axis.
@@ -31,7 +33,8 @@ struct Tile {
   size_t first_row;
   size_t first_pair;
   size_t end_pair;
-  const char* prefetch;  // this tile's share of the next block
+ const OperandPair* weights;  // from first_pair on
+  const uint8_t* prefetch;  // this tile's share of the next block
   size_t prefetch_step;  // bytes of that share for each cache line of weights that the tile uses
 };
 
@@ -46,7 +49,7 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, Tile tile) {
   constexpr size_t kLines = kVectors * sizeof(Vector) / kCacheLine;
   const Operand* x[kRows];
   for (size_t r = 0; r < kRows; ++r) x[r] = product.x[tile.first_row + r];
-  const char* prefetch = tile.prefetch;
+  const uint8_t* prefetch = tile.prefetch;
   const size_t prefetch_step = tile.prefetch_step;
 
   for (size_t column = 0; column < product.outputs; column += kVectors * kLanes) {
@@ -55,7 +58,7 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, Tile tile) {
     for (size_t i = 0; i < kChains * kRows * kVectors; ++i) {
       sums[i / (kRows * kVectors)][i / kVectors % kRows][i % kVectors] = hn::Zero(Floats());
     }
-    const OperandPair* weights = product.panel + tile.first_pair * kPanelWidth + column;
+    const OperandPair* weights = tile.weights + column;
     for (size_t pair = tile.first_pair; pair < tile.end_pair; pair += kChains) {
 #pragma GCC unroll 8
       for (size_t line = 0; line < kLines * kChains; ++line) {
@@ -82,24 +85,39 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, Tile tile) {
 }
 
 // While the tiles work on one block of weights, they share the fetching of the next.
-inline void multiply_panel(const PanelProduct& product) {
+inline void multiply_tiles(const PanelProduct& product, size_t first_pair, size_t end_pair,
+                           const OperandPair* weights) {
   using Kernel = void (*)(const PanelProduct&, Tile);
   static constexpr Kernel kKernels[kTileRows] = {multiply_tile<1>, multiply_tile<2>, multiply_tile<3>,
                                                  multiply_tile<4>, multiply_tile<5>, multiply_tile<6>};
   const size_t rows = product.x.size();
   const size_t tiles = ceil_div(rows, kTileRows);
-  const size_t prefetch_step = ceil_div(kCacheLine, tiles);
-  for (size_t first_pair = 0; first_pair < product.pairs; first_pair += product.order.block / 2) {
-    const size_t end_pair = std::min(product.pairs, first_pair + product.order.block / 2);
-    const OperandPair* next =
-        end_pair < product.pairs ? product.panel + end_pair * kPanelWidth : product.upcoming;
-    const size_t lines = (end_pair - first_pair) * kPairLines;
-    Tile tile{0, first_pair, end_pair, reinterpret_cast<const char*>(next), prefetch_step};
-    for (size_t remaining = tiles; remaining > 0; --remaining) {
-      const size_t height = ceil_div(rows - tile.first_row, remaining);  // even heights: 8 rows are 4 + 4
-      (product.order.chains == 2 ? multiply_tile<1, 2> : kKernels[height - 1])(product, tile);
-      tile.first_row += height;
-      tile.prefetch += lines * prefetch_step;
+  const size_t line_bytes = Panel::line_bytes(product.panel.format);
+  const size_t prefetch_step = ceil_div(line_bytes / kPairLines, tiles);
+  const uint8_t* next = end_pair < product.pairs ? product.panel.line(end_pair) : product.upcoming.data;
+  Tile tile{0, first_pair, end_pair, weights, next, prefetch_step};
+  for (size_t remaining = tiles; remaining > 0; --remaining) {
+    const size_t height = ceil_div(rows - tile.first_row, remaining);  // even heights: 8 rows are 4 + 4
+    (product.order.chains == 2 ? multiply_tile<1, 2> : kKernels[height - 1])(product, tile);
+    tile.first_row += height;
+    tile.prefetch += (end_pair - first_pair) * kPairLines * prefetch_step;
+  }
+}
+
+// A coded block is widened once for all rows.
+HWY_NOINLINE inline void multiply_coded(const PanelProduct& product, size_t first_pair, size_t end_pair) {
+  alignas(kCacheLine) OperandPair lines[kLargestBlock / 2][kPanelWidth];
+  widen_lines(product.panel, first_pair, end_pair, lines[0]);
+  multiply_tiles(product, first_pair, end_pair, lines[0]);
+}
+
+inline void multiply_panel(const PanelProduct& product) {
+  for (size_t first = 0; first < product.pairs; first += product.order.block / 2) {
+    const size_t end = std::min(product.pairs, first + product.order.block / 2);
+    if (product.panel.format.coded()) {
+      multiply_coded(product, first, end);
+    } else {
+      multiply_tiles(product, first, end, reinterpret_cast<const OperandPair*>(product.panel.line(first)));
     }
   }
 }

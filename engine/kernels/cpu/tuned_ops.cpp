@@ -28,7 +28,7 @@ struct RowBlock {
 };
 
 void multiply_block(std::span<const Operand* const> x, const RowBlock& block, const PanelMatrix& weights,
-                    size_t panel, const OperandPair* upcoming, std::span<const float> bias, Rows y) {
+                    size_t panel, Panel upcoming, std::span<const float> bias, Rows y) {
   const size_t first_output = panel * kPanelWidth;
   const size_t outputs = std::min(kPanelWidth, y.width - first_output);
   alignas(kCacheLine) float sums[RowBlock::kMaxRows][kPanelWidth];  // the rows of y may share cache sets
@@ -40,7 +40,7 @@ void multiply_block(std::span<const Operand* const> x, const RowBlock& block, co
     for (size_t i = 0; i < outputs; ++i) out[i] = sums[row][i];
     if (bias.empty()) continue;
 #pragma omp simd
-    for (size_t i = 0; i < outputs; ++i) out[i] += bias[first_output + i];
+    for (size_t i = 0; i < outputs; ++i) out[i] += bias[block.matrix * y.width + first_output + i];
   }
 }
 
@@ -65,18 +65,16 @@ class TunedOps final : public RowwiseOps<Vectorised> {
     multiply(starts, PanelMatrix::of(weights), bias, y);
   }
 
-  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights,
-                     Rows y) override {
+  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights, std::span<const float> bias, Rows y) override {
     const RowsOf<const Operand> operands = round_rows(x);
     rows_.resize(dispatch.slots());
     for (size_t slot = 0; slot < dispatch.slots(); ++slot) {
       rows_[slot] = operands[input == ExpertInput::kTokens ? dispatch.source[slot] : slot].data();
     }
-    multiply(dispatch.expert_start, PanelMatrix::of(weights), {}, y);
+    multiply(dispatch.expert_start, PanelMatrix::of(weights), bias, y);
   }
 
-  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, float scale,
-                 Rows y) override {
+  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, const AttentionRule& rule, Rows y) override {
     clear_padding(segments, y);
     const size_t group = queries.width / cache.shape.width();
     const size_t heads = std::min(group, Attender::kMaxQueries);
@@ -84,7 +82,7 @@ class TunedOps final : public RowwiseOps<Vectorised> {
     tasks_.clear();
     size_t cost = 0;
     for (const Segment& segment : segments) {
-      cost += 4 * segment.rows * (segment.cached + segment.rows) * queries.width;
+      cost += 4 * segment.rows * (segment.cached + segment.rows - rule.sight.first_key(segment.cached)) * queries.width;
       for (size_t kv_head = 0; kv_head < cache.shape.heads; ++kv_head) {
         for (size_t head = 0; head < group; head += heads) {
           for (size_t token = 0; token < segment.rows; token += tokens) {
@@ -95,7 +93,7 @@ class TunedOps final : public RowwiseOps<Vectorised> {
       }
     }
     attenders_.resize(team().size());
-    const AttentionCall call{queries, cache, scale, key_block(mode(), queries.count), y};
+    const AttentionCall call{queries, cache, rule, key_block(mode(), queries.count), y};
     team().run(tasks_.size(), cost,
                [&](size_t task, size_t thread) { attenders_[thread].run(call, tasks_[task]); });
   }

@@ -5,8 +5,10 @@
 #include <span>
 #include <variant>
 
+#include "engine/kernels/attention_rule.h"
 #include "engine/kernels/kv_pages.h"
 #include "engine/kernels/matrix.h"
+#include "engine/numerics/pointwise.h"
 #include "engine/numerics/reduce.h"
 #include "engine/routing/dispatch.h"
 
@@ -23,13 +25,16 @@ struct Grid {
 };
 
 // [stack][outputs / 32][inputs / 8][32][8], padded with zeros. A thread owns an output and loads 8 terms of
-// its chain at once, and a warp's loads are one run of 512 bytes.
+// its chain at once, and a warp's loads are one run of 512 bytes. Codes take the place of operands, and their scales
+// are [stack][outputs / 32][groups][32].
 struct PackedWeights {
   static constexpr uint32_t kOctet = 8;
   static constexpr uint32_t kInputStep = 64;
 
-  const Bf16* data = nullptr;
+  const uint8_t* data = nullptr;
+ const uint8_t* scales = nullptr;
   MatrixShape shape;
+ WeightFormat format{};
 
   constexpr size_t panels() const { return ceil_div(shape.outputs, kWarp); }
   constexpr size_t padded_inputs() const { return round_up(shape.inputs, kInputStep); }
@@ -37,6 +42,12 @@ struct PackedWeights {
   constexpr size_t index(size_t matrix, size_t output, size_t input) const {
     return (matrix * panels() + output / kWarp) * panel_values() +
            (input / kOctet * kWarp + output % kWarp) * kOctet + input % kOctet;
+  }
+  constexpr size_t bytes_of(size_t values) const { return values / 2 * format.pair_bytes(); }
+
+  constexpr size_t panel_scales() const { return format.coded() ? kWarp * format.groups(padded_inputs()) : 0; }
+  constexpr size_t scale_index(size_t matrix, size_t output, uint32_t input) const {
+    return (matrix * panels() + output / kWarp) * panel_scales() + input / static_cast<uint32_t>(format.group) * kWarp + output % kWarp;
   }
 };
 
@@ -68,7 +79,8 @@ struct Turn {
   Rows y;  // the shape of the work alone: half as wide as x
 };
 
-struct Swiglu {
+struct Activate {
+ Activation activation;
   ConstRows x;
   Rows y;
 };
@@ -93,8 +105,9 @@ struct Add {
   Rows y;
 };
 
-struct Divide {
-  float divisor;
+struct Scale {
+ Scaling scaling;
+  float by;
   Rows y;
 };
 
@@ -132,7 +145,7 @@ struct Product {
   const uint32_t* source = nullptr;  // the row of x for each of y, unless it is the same
   const uint32_t* starts = nullptr;  // [stack + 1] rows of y, unless there is a single matrix
   PackedWeights weights{};
-  const float* bias = nullptr;
+  const float* bias = nullptr;  // [stack][outputs]
   Rows y;
   uint32_t tile_rows = 0;
   uint32_t row_tiles = 0;  // at least as many as the matrices need together
@@ -161,6 +174,10 @@ struct ManyRows : Product {
   };
 };
 
+// The same two for coded weights. They are kernels of their own so that bf16 pays nothing for them.
+struct CodedFewRows : FewRows {};
+struct CodedManyRows : ManyRows {};
+
 // Consecutive queries of one segment, counted token by token through the heads that share a head of the
 // cache.
 struct QueryTile {
@@ -178,7 +195,8 @@ struct Attend {
     const Bf16* values[kKeyBlock];
     SoftmaxTerms states[kQueries];
     Rescaling rescalings[kQueries];
-    uint32_t visible[kQueries];  // keys of the current block
+    uint32_t unseen[kQueries];  // of the current block, a query sees the keys from here
+ uint32_t visible[kQueries];  // up to here
   };
   static constexpr size_t shared_bytes(size_t head_dim) {
     return sizeof(Shared) + head_dim * kQueries * sizeof(float);
@@ -187,11 +205,11 @@ struct Attend {
   ConstRows queries;
   const QueryTile* tiles;
   KvPages cache;
-  float scale;
+  AttentionRule rule;
   uint32_t key_block;
   size_t splits;
   SoftmaxTerms* split_terms;  // [rows][heads][splits]
-  float* split_outputs;       // [rows][heads][splits][head_dim]
+  float* split_outputs;       // [rows][heads][splits][value_dim]
   Rows y;
 };
 
@@ -211,6 +229,7 @@ struct ChooseExperts {
   Gate gate;
   ConstRows logits;
   std::span<const float> bias;
+ std::span<const float> expert_scales;
   Bid* bids;  // [tokens][top_k]
 };
 
@@ -225,8 +244,8 @@ struct AssignSlots {
   Dispatch::Use* uses;
 };
 
-using Call = std::variant<Embed, Unpack, Round<float>, Round<Bf16>, Turn, Swiglu, Combine, GatherUses, Add,
-                          Divide, Clear, StoreKv, LoadKv, RmsNorm, FewRows, ManyRows, Attend, MergeSplits,
+using Call = std::variant<Embed, Unpack, Round<float>, Round<Bf16>, Turn, Activate, Combine, GatherUses, Add,
+                          Scale, Clear, StoreKv, LoadKv, RmsNorm, FewRows, ManyRows, CodedFewRows, CodedManyRows, Attend, MergeSplits,
                           ChooseExperts, AssignSlots>;
 
 // For a kernel with a thread for each value. A block stays within one row.

@@ -32,14 +32,13 @@ class CudaOps final : public Ops, DeviceLink {
 
   void matmul(ConstRows x, const Matrix& weights, std::span<const float> bias, Rows y) override {
     const uint32_t starts[] = {0, static_cast<uint32_t>(y.count)};
-    multiply({.x = x, .bias = bias.empty() ? nullptr : bias.data(), .y = y}, weights, starts);
+    multiply({.x = x, .y = y}, weights, bias, starts);
   }
 
-  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights,
-                     Rows y) override {
+  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights, std::span<const float> bias, Rows y) override {
     const Dispatch::Tables tables = tables_of(dispatch);
     const uint32_t* source = input == ExpertInput::kTokens ? tables.source : nullptr;
-    multiply({.x = x, .source = source, .starts = tables.expert_start, .y = y}, weights,
+    multiply({.x = x, .source = source, .starts = tables.expert_start, .y = y}, weights, bias,
              dispatch.expert_start);
   }
 
@@ -63,18 +62,17 @@ class CudaOps final : public Ops, DeviceLink {
     std::ranges::copy(entry[0], out.begin());
   }
 
-  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, float scale,
-                 Rows y) override {
-    attention_.attend(queries, segments, cache, scale, key_block(mode_, queries.count), y);
+  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, const AttentionRule& rule, Rows y) override {
+    attention_.attend(queries, segments, cache, rule, key_block(mode_, queries.count), y);
   }
 
-  void swiglu(ConstRows x, Rows y) override { queue_.for_each_value(Swiglu{x, y}); }
+  void activate(Activation activation, ConstRows x, Rows y) override { queue_.for_each_value(Activate{activation, x, y}); }
   void combine(ConstRows slots, const Dispatch& dispatch, ConstRows shared, ConstRows shared_gate,
                Rows y) override {
     queue_.for_each_value(Combine{slots, tables_of(dispatch), shared, shared_gate, y});
   }
   void add(ConstRows x, float scale, Rows y) override { queue_.for_each_value(Add{x, scale, y}); }
-  void divide(Rows x, float divisor) override { queue_.for_each_value(Divide{divisor, x}); }
+  void scale(Scaling scaling, Rows x, float by) override { queue_.for_each_value(Scale{scaling, by, x}); }
 
  private:
   Ops& host() override { return *host_; }
@@ -104,7 +102,7 @@ class CudaOps final : public Ops, DeviceLink {
     return mode_ == KernelMode::kInvariant && experts <= ChooseExperts::kMaxExperts;
   }
 
-  Routed route(const Gate& gate, ConstRows logits, std::span<const float> bias, Dispatch& dispatch) override {
+  Routed route(const Gate& gate, ConstRows logits, std::span<const float> bias, std::span<const float> expert_scales, Dispatch& dispatch) override {
     const size_t tokens = logits.count;
     const size_t experts = logits.width;
     const size_t slots = tokens * gate.top_k;
@@ -114,7 +112,7 @@ class CudaOps final : public Ops, DeviceLink {
     uint32_t* token_start = expert_start + experts + 1;
     uint32_t* source = token_start + tokens + 1;
     queue_.launch({tokens, kWarp, ChooseExperts::shared_bytes(experts, gate.groups)},
-                  ChooseExperts{gate, logits, bias, bids});
+                  ChooseExperts{gate, logits, bias, expert_scales, bids});
     queue_.launch({experts, threads_for(slots + 1), 2 * kBlockThreads / kWarp * sizeof(uint32_t)},
                   AssignSlots{{bids, slots}, gate.top_k, experts, expert_start, source, token_start, uses});
     dispatch.assign_resident({expert_start, source, token_start, uses}, tokens, gate.top_k);
@@ -134,10 +132,11 @@ class CudaOps final : public Ops, DeviceLink {
             uses_.of<Dispatch::Use>(queue_, dispatch.uses)};
   }
 
-  void multiply(Product product, const Matrix& weights, std::span<const uint32_t> host_starts) {
+  void multiply(Product product, const Matrix& weights, std::span<const float> bias, std::span<const uint32_t> host_starts) {
     if (product.y.count == 0) return;
     const DeviceMatrix& matrix = DeviceMatrix::of(weights);
     product.weights = matrix.packed();
+ product.bias = bias.empty() ? nullptr : bias.data();
     if (mode_ == KernelMode::kAdaptive) {
       products_.multiply_by_library(product, matrix, host_starts);
     } else {

@@ -30,16 +30,16 @@ void PagedAttention::store(ConstRows keys, ConstRows values, std::span<const Seg
 RowsOf<const Bf16> PagedAttention::fetch(const KvPages& cache, Segment segment, size_t first_position,
                                          size_t positions) {
   segment.pages = {fetched_pages_.of(queue_, segment.pages), segment.pages.size()};
-  const size_t width = 2 * cache.shape.width();
+  const size_t width = cache.shape.entry_values();
   const RowsOf<Bf16> entries{queue_.reserve<Bf16>(entries_, positions * width), positions, width};
   queue_.for_each_value(LoadKv{cache, segment, first_position, entries});
   return queue_.fetch<Bf16>(entries);
 }
 
 void PagedAttention::attend(ConstRows queries, std::span<const Segment> segments, const KvPages& cache,
-                            float scale, size_t key_block, Rows y) {
+                            const AttentionRule& rule, size_t key_block, Rows y) {
   const Sent sent = send(segments, y.count);
-  const size_t group = y.width / cache.shape.width();
+  const size_t group = queries.width / cache.shape.width();
   std::vector<QueryTile> tiles;
   size_t rows = 0;
   size_t most_keys = 0;
@@ -57,8 +57,7 @@ void PagedAttention::attend(ConstRows queries, std::span<const Segment> segments
   const size_t splits = split ? ceil_div(most_keys, key_block) : 0;
   const Attend call{queries,
                     tiles_.of<QueryTile>(queue_, tiles),
-                    cache,
-                    scale,
+                    cache, rule,
                     static_cast<uint32_t>(key_block),
                     splits,
                     queue_.reserve<SoftmaxTerms>(split_terms_, y.count * group * cache.shape.heads * splits),

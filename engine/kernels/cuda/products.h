@@ -13,13 +13,15 @@ class DeviceMatrix final : public Matrix {
 
   static const DeviceMatrix& of(const Matrix& matrix) { return dynamic_cast<const DeviceMatrix&>(matrix); }
 
-  PackedWeights packed() const { return {packed_.as<Bf16>(), shape()}; }
+  PackedWeights packed() const { return {packed_.as<uint8_t>(), scales_.as<uint8_t>(), shape(), format_}; }
 
   // [outputs][inputs] for cuBLAS. The first call makes a second copy of the whole stack.
   RowsOf<const Bf16> plain(size_t matrix, Queue& queue) const;
 
  private:
-  Buffer packed_;
+  WeightFormat format_;
+Buffer packed_;
+ Buffer scales_;
   mutable Buffer plain_;
   mutable std::mutex mutex_;
 };

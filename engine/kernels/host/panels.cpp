@@ -31,30 +31,92 @@ void transpose(const Bf16* rows, size_t inputs, OperandPair* panel) {
   }
 }
 
+// A code whose operand is flushed becomes 0, so that the kernels need not know of the floor.
+void clear_tiny_codes(const CodedRow& row, size_t groups) {
+  constexpr size_t kGroupBytes = WeightFormat::kMxGroup / 2;
+  for (size_t group = 0; group < groups; ++group) {
+    const uint32_t exponent = row.scales[group];
+    if (mxfp4_operand(1, exponent) != 0) continue;
+    const auto kept = [&](uint32_t code) { return mxfp4_operand(code, exponent) != 0 ? code : 0; };
+    for (uint8_t& pair : std::span(row.codes + group * kGroupBytes, kGroupBytes))
+      pair = kept(pair & 15U) | kept(pair >> 4) << 4;
+  }
+}
+
+// Columns c and c + 32 go together, as they share bytes in MXFP4.
+void pack_coded(RowsOf<Bf16> rows, size_t inputs, WeightFormat format, uint8_t* panel) {
+  constexpr size_t kHalf = kPanelWidth / 2;
+  const size_t pairs = format.group / 2;
+  const size_t scale_bytes = format.scale_bytes();
+  for (size_t column = 0; column < kHalf; ++column) {
+    const CodedRow both[] = {{format, inputs, rows[column]}, {format, inputs, rows[column + kHalf]}};
+    if (format.encoding == Encoding::kMxfp4) {
+      for (const CodedRow& row : both) clear_tiny_codes(row, format.groups(inputs));
+    }
+    for (size_t group = 0; group < format.groups(inputs); ++group) {
+      uint8_t* scales = panel + group * Panel::group_bytes(format);
+      uint8_t* line = scales + kPanelWidth * scale_bytes;
+      for (size_t i = 0; i < 2; ++i)
+        std::copy_n(both[i].scales + group * scale_bytes, scale_bytes, scales + (column + i * kHalf) * scale_bytes);
+      for (size_t pair = group * pairs; pair < (group + 1) * pairs; ++pair, line += Panel::line_bytes(format)) {
+        if (format.encoding == Encoding::kFp8) {
+          for (size_t i = 0; i < 2; ++i) std::memcpy(line + 2 * (column + i * kHalf), both[i].codes + 2 * pair, 2);
+          continue;
+        }
+        const uint32_t low = both[0].codes[pair];
+        const uint32_t high = both[1].codes[pair];
+        line[Panel::nibble_place(column)] = (low & 15U) | high << 4;
+        line[Panel::nibble_place(column) + 1] = low >> 4 | (high & 0xf0U);
+      }
+    }
+  }
+}
+
+Bf16 coded_operand(Panel panel, size_t column, size_t input) {
+  const uint8_t* line = panel.line(input / 2);
+  const uint8_t* scales = panel.scales(input / 2);
+  if (panel.format.encoding == Encoding::kFp8)
+    return fp8_operand(line[2 * column + input % 2], reinterpret_cast<const float*>(scales)[column]);
+  return mxfp4_operand(line[Panel::nibble_place(column) + input % 2] >> (column / 32 * 4), scales[column]);
+}
+
 }  // namespace
 
-PanelMatrix::PanelMatrix(const MatrixSource& source, Team& team) : Matrix(source.shape) {
-  const size_t panel_size = pairs() * kPanelWidth;
-  storage_ = host_buffer(shape().stack * panels() * panel_size * sizeof(OperandPair));
-
+PanelMatrix::PanelMatrix(const MatrixSource& source, Team& team)
+    : Matrix(source.shape),
+      format_(source.format),
+      panel_bytes_(format_.coded() ? format_.groups(shape().inputs) * Panel::group_bytes(format_)
+                                   : pairs() * Panel::line_bytes(format_)),
+      storage_(host_buffer(shape().stack * panels() * panel_bytes_)) {
   const size_t inputs = shape().inputs;
+  const size_t words = format_.row_words(inputs);
   std::vector<std::vector<Bf16>> staging(team.size());
   team.run(shape().stack * panels(), shape().size(), [&](size_t item, size_t thread) {
     const size_t first_output = item % panels() * kPanelWidth;
     const size_t outputs = std::min(kPanelWidth, shape().outputs - first_output);
     std::vector<Bf16>& rows = staging[thread];
-    rows.resize(outputs * inputs);
+    rows.resize(outputs * words);
     source.read(item / panels(), first_output, rows);
-    rows.resize(kPanelWidth * inputs);
-    transpose(rows.data(), inputs, storage_.as<OperandPair>() + item * panel_size);
+    rows.resize(kPanelWidth * words);
+    uint8_t* panel = storage_.as<uint8_t>() + item * panel_bytes_;
+    if (format_.coded()) {
+      pack_coded({rows.data(), kPanelWidth, words}, inputs, format_, panel);
+    } else {
+      transpose(rows.data(), inputs, reinterpret_cast<OperandPair*>(panel));
+    }
   });
 }
 
 void PanelMatrix::unpack_row(size_t index, size_t output, std::span<float> row) const {
-  const OperandPair* column = panel(index, output / kPanelWidth) + output % kPanelWidth;
-  for (size_t input = 0; input < row.size(); ++input) {
-    row[input] = widen(static_cast<Bf16>(column[input / 2 * kPanelWidth] >> (input % 2 * 16)));
+  const Panel own = panel(index, output / kPanelWidth);
+  const size_t column = output % kPanelWidth;
+  if (format_.coded()) {
+    for (size_t input = 0; input < row.size(); ++input) row[input] = widen(coded_operand(own, column, input));
+    return;
   }
+  const OperandPair* first = reinterpret_cast<const OperandPair*>(own.data) + column;
+  for (size_t input = 0; input < row.size(); ++input)
+    row[input] = widen(static_cast<Bf16>(first[input / 2 * kPanelWidth] >> (input % 2 * 16)));
 }
 
 }  // namespace cobatch

@@ -13,8 +13,34 @@ using OperandPair = uint32_t;
 
 constexpr size_t kPanelWidth = 64;
 
+// The weights of 64 outputs, padded with zeros. Vector lanes run across the outputs. A line holds one pair of
+// inputs for each of them. In bf16 a panel is its lines; a coded one has, for each group, 64 scales and then
+// the lines.
+struct Panel {
+  const uint8_t* data;
+  WeightFormat format{};
+
+  static constexpr size_t line_bytes(WeightFormat format) { return kPanelWidth * format.pair_bytes(); }
+  static constexpr size_t group_bytes(WeightFormat format) {
+    return (format.coded() ? kPanelWidth * format.scale_bytes() : 0) + format.group / 2 * line_bytes(format);
+  }
+
+  const uint8_t* scales(size_t pair) const { return data + 2 * pair / format.group * group_bytes(format); }
+  const uint8_t* line(size_t pair) const {
+    if (!format.coded()) return data + pair * line_bytes(format);
+    return scales(pair) + kPanelWidth * format.scale_bytes() + pair % (format.group / 2) * line_bytes(format);
+  }
+
+  // In an MXFP4 line, the two bytes that hold a column's pair: in their low nibbles for the first 32 columns.
+  // Interleaving within 16-byte lanes, which is all that every instruction set does cheaply, then yields the
+  // columns in order at any vector width.
+  static constexpr size_t nibble_place(size_t column) {
+    return column % 16 / 4 * 16 + column / 16 % 2 * 8 + column % 4 * 2;
+  }
+};
+
 // The layout of all CPU kernels, so that one copy of a model serves every instruction set:
-// [stack][outputs / 64][inputs / 2][64] pairs, padded with zeros. Vector lanes run across the outputs.
+// [stack][outputs / 64] panels.
 class PanelMatrix final : public Matrix {
  public:
   PanelMatrix(const MatrixSource& source, Team& team);
@@ -23,13 +49,15 @@ class PanelMatrix final : public Matrix {
 
   size_t pairs() const { return ceil_div(shape().inputs, 2); }
   size_t panels() const { return ceil_div(shape().outputs, kPanelWidth); }
-  const OperandPair* panel(size_t index, size_t panel) const {
-    return storage_.as<OperandPair>() + (index * panels() + panel) * pairs() * kPanelWidth;
+  Panel panel(size_t index, size_t panel) const {
+    return {storage_.as<uint8_t>() + (index * panels() + panel) * panel_bytes_, format_};
   }
 
   void unpack_row(size_t index, size_t output, std::span<float> row) const;
 
  private:
+  WeightFormat format_;
+  size_t panel_bytes_;
   Buffer storage_;
 };
 

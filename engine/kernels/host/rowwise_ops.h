@@ -48,7 +48,7 @@ class RowwiseOps : public Ops {
   void rope(Rows x, ConstRows angles) override {
     for_rows(x, [=](size_t row) {
       const size_t half = angles.width / 2;
-      const float* cos = angles[row].data();
+      const float* cos = angles[row / (x.count / angles.count)].data();
       const float* sin = cos + half;
       for (size_t start = 0; start < x.width; start += angles.width) {
         float* head = &x[row][start];
@@ -67,10 +67,11 @@ class RowwiseOps : public Ops {
       const size_t head = item % heads;
       for (size_t row = 0; row < segment.rows; ++row) {
         const float* new_key = &keys[segment.first_row + row][head * head_dim];
-        const float* new_value = &values[segment.first_row + row][head * head_dim];
         Bf16* key = cache.key(segment, head, segment.cached + row);
-        Bf16* value = cache.value(segment, head, segment.cached + row);
         for (size_t dim = 0; dim < head_dim; ++dim) key[cache.key_index(dim)] = to_operand(new_key[dim]);
+        if (cache.shape.latent > 0) continue;
+        const float* new_value = &values[segment.first_row + row][head * head_dim];
+        Bf16* value = cache.value(segment, head, segment.cached + row);
 #pragma omp simd
         for (size_t dim = 0; dim < head_dim; ++dim) value[dim] = to_operand(new_value[dim]);
       }
@@ -85,18 +86,14 @@ class RowwiseOps : public Ops {
       for (size_t dim = 0; dim < shape.head_dim; dim += 2) {
         std::memcpy(target + dim, key + dim * shape.page_size, sizeof(OperandPair));
       }
-      std::copy_n(cache.value(segment, head, position), shape.head_dim, target + shape.width());
+      if (shape.latent == 0) std::copy_n(cache.value(segment, head, position), shape.head_dim, target + shape.width());
     }
   }
 
-  void swiglu(ConstRows x, Rows y) override {
-    for_rows(y, [=](size_t row) {
-      const float* gate = x[row].data();
-      float* out = y[row].data();
-      const size_t width = y.width;
-#pragma omp simd
-      for (size_t i = 0; i < width; ++i) out[i] = gated(gate[i], gate[width + i]);
-    });
+  void activate(Activation activation, ConstRows x, Rows y) override {
+    if (activation == Activation::kSilu) activate_by<Activation::kSilu>(x, y);
+    if (activation == Activation::kGelu) activate_by<Activation::kGelu>(x, y);
+    if (activation == Activation::kClampedSilu) activate_by<Activation::kClampedSilu>(x, y);
   }
 
   void combine(ConstRows slots, const Dispatch& dispatch, ConstRows shared, ConstRows shared_gate,
@@ -113,8 +110,12 @@ class RowwiseOps : public Ops {
     for_rows(y, [=](size_t row) { add_scaled(x[row], scale, y[row]); });
   }
 
-  void divide(Rows x, float divisor) override {
-    for_rows(x, [=](size_t row) { cobatch::divide(x[row], divisor); });
+  void scale(Scaling scaling, Rows x, float by) override {
+    for_rows(x, [=](size_t row) {
+      const std::span<float> values = x[row];
+#pragma omp simd
+      for (size_t i = 0; i < values.size(); ++i) values[i] = scaled(scaling, values[i], by);
+    });
   }
 
  protected:
@@ -141,6 +142,17 @@ class RowwiseOps : public Ops {
   template <class Body>
   void for_each(size_t count, size_t cost, const Body& body) {
     team_.run(count, cost, [&](size_t item, size_t) { Target::call(body, item); });
+  }
+
+  template <Activation kActivation>
+  void activate_by(ConstRows x, Rows y) {
+    for_rows(y, [=](size_t row) {
+      const float* gate = x[row].data();
+      float* out = y[row].data();
+      const size_t width = y.width;
+#pragma omp simd
+      for (size_t i = 0; i < width; ++i) out[i] = gated(kActivation, gate[i], gate[width + i]);
+    });
   }
 
   static COBATCH_INLINE void add_scaled(std::span<const float> x, float scale, std::span<float> y) {

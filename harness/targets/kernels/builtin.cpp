@@ -123,7 +123,7 @@ class Builtin final : public Kernel {
     Dispatch dispatch;
     dispatch.expert_start.assign(t[2].as<int32_t>(), t[2].as<int32_t>() + t[2].dims[0]);
     dispatch.source.resize(t[0].dims[0]);
-    ops_->expert_matmul(rows_of(t[0]), ExpertInput::kSlots, dispatch, packed(t[1]), rows_of(t[3]));
+    ops_->expert_matmul(rows_of(t[0]), ExpertInput::kSlots, dispatch, packed(t[1]), {}, rows_of(t[3]));
   }
 
   void moe(const std::vector<Tensor>& t) {
@@ -135,9 +135,9 @@ class Builtin final : public Kernel {
     const Rows up = all.columns(0, 2 * width);
     const Rows activated = all.columns(2 * width, width);
     const Rows down = all.columns(3 * width, hidden);
-    ops_->expert_matmul(rows_of(t[0]), ExpertInput::kTokens, dispatch, packed(t[1]), up);
-    ops_->swiglu(up, activated);
-    ops_->expert_matmul(activated, ExpertInput::kSlots, dispatch, packed(t[2]), down);
+    ops_->expert_matmul(rows_of(t[0]), ExpertInput::kTokens, dispatch, packed(t[1]), {}, up);
+    ops_->activate(Activation::kSilu, up, activated);
+    ops_->expert_matmul(activated, ExpertInput::kSlots, dispatch, packed(t[2]), {}, down);
     ops_->combine(down, dispatch, {}, {}, rows_of(t[5]));
   }
 
@@ -171,7 +171,7 @@ class Builtin final : public Kernel {
       asked.push_back({i, query_starts[i], queries, keys - queries, table});
     }
     ops_->store_kv(rows_of(t[1]), rows_of(t[2]), stored, {shape, cache_.data()});
-    ops_->attention(rows_of(t[0]), asked, {shape, cache_.data()}, scale, rows_of(t[5]));
+    ops_->attention(rows_of(t[0]), asked, {shape, cache_.data()}, {scale}, rows_of(t[5]));
   }
 
   KernelMode mode_;

@@ -13,7 +13,8 @@ class TileAttender {
         shared_(*reinterpret_cast<Attend::Shared*>(shared)),
         queries_(reinterpret_cast<float*>(shared + sizeof(Attend::Shared))),
         head_dim_(call.cache.shape.head_dim),
-        group_(call.y.width / call.cache.shape.width()),
+        value_dim_(call.cache.shape.value_dim()),
+ group_(call.queries.width / call.cache.shape.width()),
         kv_head_(task % call.cache.shape.heads) {
     const QueryTile tile = call.tiles[task / call.cache.shape.heads];
     segment_ = *tile.segment;
@@ -23,12 +24,14 @@ class TileAttender {
 
   COBATCH_DEVICE uint32_t keys() const { return keys_of(count_ - 1); }
 
-  COBATCH_DEVICE void load_queries() {
+  COBATCH_DEVICE uint32_t first_key() const { return first_key_of(0); }
+
+COBATCH_DEVICE void load_queries() {
     for (uint32_t query = warp_index(); query < kQueries; query += kWarps) {
-      const float* own = head_of(call_.queries, least(query, count_ - 1));
+      const float* own = head_of(call_.queries, head_dim_, least(query, count_ - 1));
       for (uint32_t dim = lane_index(); dim < head_dim_; dim += kWarp)
         queries_[dim * kQueries + query] = widen(to_operand(own[dim]));
-      if (lane_index() == 0) shared_.states[query] = {};
+      if (lane_index() == 0) shared_.states[query] = initial_terms(call_.rule.sinks, head_number(query));
     }
   }
 
@@ -38,7 +41,7 @@ class TileAttender {
     sync_block();
     for (uint32_t query = warp_index(); query < kQueries; query += kWarps) weigh_keys(query, start);
     sync_block();
-    const uint32_t pairs = head_dim_ / 2;
+    const uint32_t pairs = value_dim_ / 2;
     for (uint32_t item = thread_index(); item < ceil_div(count_, kAtOnce) * pairs; item += kBlockThreads)
       sum_values(item / pairs * kAtOnce, item % pairs * 2, start);
   }
@@ -54,10 +57,11 @@ class TileAttender {
     return kv_head_ * group_ + (first_ + query) % group_;
   }
   COBATCH_DEVICE uint32_t keys_of(uint32_t query) const { return segment_.cached + token_of(query) + 1; }
+ COBATCH_DEVICE uint32_t first_key_of(uint32_t query) const { return call_.rule.sight.first_key(keys_of(query) - 1); }
 
   template <class T>
-  COBATCH_DEVICE T* head_of(RowsOf<T> tensor, uint32_t query) const {
-    return row_of(tensor, segment_.first_row + token_of(query)) + head_number(query) * head_dim_;
+  COBATCH_DEVICE T* head_of(RowsOf<T> tensor, uint32_t width, uint32_t query) const {
+    return row_of(tensor, segment_.first_row + token_of(query)) + head_number(query) * width;
   }
 
   COBATCH_DEVICE size_t split_of(uint32_t query, uint32_t start) const {
@@ -92,15 +96,20 @@ class TileAttender {
     }
     COBATCH_UNROLL()
     for (uint32_t query = 0; query < kQueries; ++query)
-      shared_.scores[thread_index()][query] = totals[query] * call_.scale;
+      shared_.scores[thread_index()][query] = totals[query] * call_.rule.scale;
   }
 
   // Turns a query's scores into operands, as far as it sees. A query beyond the tile sees nothing.
   COBATCH_DEVICE void weigh_keys(uint32_t query, uint32_t start) {
-    const bool sees = query < count_ && keys_of(query) > start;
+    const bool sees = query < count_ && keys_of(query) > start && first_key_of(query) < start + call_.key_block;
+ const uint32_t unseen = sees && first_key_of(query) > start ? first_key_of(query) - start : 0;
     const uint32_t visible = sees ? least(call_.key_block, keys_of(query) - start) : 0;
-    if (lane_index() == 0) shared_.visible[query] = visible;
-    if (!sees) return;
+    if (lane_index() == 0) {
+shared_.unseen[query] = unseen;
+shared_.visible[query] = visible;
+}
+if (!sees) return;
+for (uint32_t key = lane_index(); key < unseen; key += kWarp) shared_.scores[key][query] = -math::kInfinity;
     constexpr uint32_t kStride = sizeof shared_.scores[0] / sizeof(float);
     const SoftmaxTerms terms = warp_exponentiate(&shared_.scores[0][query], visible, kStride);
     for (uint32_t key = lane_index(); key < visible; key += kWarp)
@@ -117,19 +126,26 @@ class TileAttender {
   template <bool kMasked>
   COBATCH_DEVICE void add_value(uint32_t key, uint32_t query, uint32_t dim,
                                 float (&chains)[kAtOnce][2]) const {
-    const auto pair = load<uint32_t>(shared_.values[key] + dim);
+    const auto pair = load<uint32_t>(shared_.values[key] + call_.cache.value_index(dim));
     const auto weights = load<Wide<float>>(&shared_.scores[key][query]);
     COBATCH_UNROLL()
     for (uint32_t i = 0; i < kAtOnce; ++i) {
-      if (kMasked && key >= shared_.visible[query + i]) continue;
+      if (kMasked && (key < shared_.unseen[query + i] || key >= shared_.visible[query + i])) continue;
       chains[i][0] = std::fma(weights.at[i], even_of(pair), chains[i][0]);
       chains[i][1] = std::fma(weights.at[i], odd_of(pair), chains[i][1]);
     }
   }
 
   COBATCH_DEVICE void sum_values(uint32_t query, uint32_t dim, uint32_t start) const {
-    const uint32_t seen_by_all = shared_.visible[query] / 2 * 2;
-    const uint32_t seen_by_last = shared_.visible[least(query + kAtOnce, count_) - 1];
+    uint32_t seen_by_all = kKeyBlock;  // from key 0 on
+    uint32_t first_seen = kKeyBlock;
+    uint32_t end_seen = 0;
+    for (uint32_t i = query; i < least(query + kAtOnce, count_); ++i) {
+      seen_by_all = least(seen_by_all, shared_.unseen[i] == 0 ? shared_.visible[i] / 2 * 2 : 0);
+      if (shared_.visible[i] == 0) continue;
+      first_seen = least(first_seen, shared_.unseen[i] / 2 * 2);
+      end_seen = shared_.visible[i];
+    }
     float chains[kAtOnce][2] = {};
     COBATCH_UNROLL(8)
     for (uint32_t key = 0; key < seen_by_all; key += 2) {
@@ -137,8 +153,8 @@ class TileAttender {
       add_value<false>(key, query, dim, chains);
     }
     COBATCH_UNROLL(1)
-    for (uint32_t key = seen_by_all; key < seen_by_last; key += 2) {
-      if (key + 1 < seen_by_last) add_value<true>(key + 1, query, dim, chains);
+    for (uint32_t key = first_seen + seen_by_all; key < end_seen; key += 2) {
+      if (key + 1 < end_seen) add_value<true>(key + 1, query, dim, chains);
       add_value<true>(key, query, dim, chains);
     }
     COBATCH_UNROLL()
@@ -151,11 +167,11 @@ class TileAttender {
 
   COBATCH_DEVICE void take_in(uint32_t query, uint32_t dim, uint32_t start, float block_output) const {
     if (call_.splits > 0) {
-      call_.split_outputs[split_of(query, start) * head_dim_ + dim] = block_output;
+      call_.split_outputs[split_of(query, start) * value_dim_ + dim] = block_output;
       return;
     }
-    float& y = head_of(call_.y, query)[dim];
-    const float merged = shared_.rescalings[query].merge(start == 0 ? 0.0F : y, block_output);
+    float& y = head_of(call_.y, value_dim_, query)[dim];
+    const float merged = shared_.rescalings[query].merge(start <= first_key_of(query) ? 0.0F : y, block_output);
     y = start + call_.key_block < keys_of(query) ? merged : merged / shared_.states[query].sum;
   }
 
@@ -163,7 +179,8 @@ class TileAttender {
   Attend::Shared& shared_;
   float* queries_;  // [head_dim][kQueries], shared
   uint32_t head_dim_;
-  uint32_t group_;
+  uint32_t value_dim_;
+uint32_t group_;
   uint32_t kv_head_;
   Segment segment_;
   uint32_t first_;
@@ -173,8 +190,10 @@ class TileAttender {
 COBATCH_DEVICE void run(const Attend& call, std::byte* shared) {
   const uint32_t splits = call.splits > 0 ? call.splits : 1;
   TileAttender attender(call, block_index() / splits, shared);
-  const uint32_t first = block_index() % splits * call.key_block;
-  if (first >= attender.keys()) return;
+  const uint32_t first_block = attender.first_key() / call.key_block;
+  const uint32_t block = call.splits > 0 ? block_index() % splits : first_block;
+  const uint32_t first = block * call.key_block;
+  if (block < first_block || first >= attender.keys()) return;
   attender.load_queries();
   const uint32_t end = call.splits > 0 ? first + 1 : attender.keys();
   for (uint32_t start = first; start < end; start += call.key_block) attender.attend_block(start);
@@ -183,14 +202,15 @@ COBATCH_DEVICE void run(const Attend& call, std::byte* shared) {
 COBATCH_DEVICE void compute(const MergeSplits& call, uint32_t row, uint32_t i) {
   const Segment* segment = call.segments[row];
   if (segment == nullptr) return;
-  const uint32_t head_dim = call.cache.shape.head_dim;
+  const uint32_t value_dim = call.cache.shape.value_dim();
   const uint32_t keys = segment->cached + row - segment->first_row + 1;
-  size_t split = (row * call.y.width + i) / head_dim * call.splits;
-  SoftmaxTerms state;
+  const uint32_t first_block = call.rule.sight.first_key(keys - 1) / call.key_block;
+  size_t split = (row * call.y.width + i) / value_dim * call.splits + first_block;
+  SoftmaxTerms state = initial_terms(call.rule.sinks, i / value_dim);
   float output = 0.0F;
-  for (uint32_t start = 0; start < keys; start += call.key_block, ++split) {
+  for (uint32_t start = first_block * call.key_block; start < keys; start += call.key_block, ++split) {
     output = merge_terms(state, call.split_terms[split])
-                 .merge(output, call.split_outputs[split * head_dim + i % head_dim]);
+                 .merge(output, call.split_outputs[split * value_dim + i % value_dim]);
   }
   row_of(call.y, row)[i] = output / state.sum;
 }

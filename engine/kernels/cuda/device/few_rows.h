@@ -2,21 +2,47 @@
 // spread over the warps, so that even one row keeps enough loads in flight.
 #pragma once
 
+#include <concepts>
+
 #include "engine/kernels/cuda/device/tiles.h"
 
 namespace cobatch::cuda {
 
+// One output's weights, from input `start` on.
+template <class Kernel>
+struct OctetReader {
+  const Bf16* first;
+
+  COBATCH_DEVICE OctetReader(const PackedWeights& weights, uint32_t matrix, uint32_t output, uint32_t start)
+      : first(operands_of(weights) + weights.index(matrix, output, start)) {}
+  COBATCH_DEVICE Wide<uint32_t> fetch(uint32_t term) const { return load<Wide<uint32_t>>(first + term * kWarp); }
+  COBATCH_DEVICE Wide<uint32_t> pairs(Wide<uint32_t> fetched) const { return fetched; }
+};
+
+template <>
+struct OctetReader<CodedFewRows> {
+  const PackedWeights& weights;
+  uint32_t matrix;
+  uint32_t output;
+  uint32_t start;
+
+  COBATCH_DEVICE OctetReader(const PackedWeights& all, uint32_t its_matrix, uint32_t its_output, uint32_t first)
+      : weights(all), matrix(its_matrix), output(its_output), start(first) {}
+  COBATCH_DEVICE CodedOctet fetch(uint32_t term) const { return CodedOctet::at(weights, matrix, output, start + term); }
+  COBATCH_DEVICE Wide<uint32_t> pairs(CodedOctet fetched) const { return fetched.pairs(weights.format.encoding); }
+};
+
 // One warp's chains over one block of the summed axis. x is [kRows][256] and sums [kRows][32], both shared.
-template <uint32_t kRows>
-COBATCH_DEVICE void sum_block(const FewRows& call, Tile tile, uint32_t output, uint32_t start, float* x,
+template <uint32_t kRows, class Kernel>
+COBATCH_DEVICE void sum_block(const Kernel& call, Tile tile, uint32_t output, uint32_t start, float* x,
                               float* sums) {
   constexpr uint32_t kStep = PackedWeights::kInputStep;
   constexpr uint32_t kInFlight = kStep / kOctet;
   const auto terms = least<uint32_t>(kProductBlock, call.weights.padded_inputs() - start);
-  const Bf16* weights = call.weights.data + call.weights.index(tile.matrix, output, start);
-  Wide<uint32_t> ahead[kInFlight];
+  const OctetReader<Kernel> weights(call.weights, tile.matrix, output, start);
+  decltype(weights.fetch(0)) ahead[kInFlight];
   COBATCH_UNROLL()
-  for (uint32_t i = 0; i < kInFlight; ++i) ahead[i] = load<Wide<uint32_t>>(weights + i * kOctet * kWarp);
+  for (uint32_t i = 0; i < kInFlight; ++i) ahead[i] = weights.fetch(i * kOctet);
 
   COBATCH_UNROLL(2)
   for (uint32_t row = 0; row < kRows; ++row) {
@@ -38,9 +64,9 @@ COBATCH_DEVICE void sum_block(const FewRows& call, Tile tile, uint32_t output, u
   for (uint32_t term = 0; term < terms; term += kStep) {
     COBATCH_UNROLL()
     for (uint32_t i = 0; i < kInFlight; ++i) {
-      const Octet own = Octet::of_pairs(ahead[i]);
+      const Octet own = Octet::of_pairs(weights.pairs(ahead[i]));
       if (term + kStep < terms)
-        ahead[i] = load<Wide<uint32_t>>(weights + (term + kStep + i * kOctet) * kWarp);
+        ahead[i] = weights.fetch(term + kStep + i * kOctet);
       COBATCH_UNROLL()
       for (uint32_t row = 0; row < kRows; ++row)
         chains[row] =
@@ -51,7 +77,8 @@ COBATCH_DEVICE void sum_block(const FewRows& call, Tile tile, uint32_t output, u
   for (uint32_t row = 0; row < kRows; ++row) sums[row * kWarp + lane_index()] = chains[row];
 }
 
-COBATCH_DEVICE void run(const FewRows& call, std::byte* shared) {
+template <std::derived_from<FewRows> Kernel>
+COBATCH_DEVICE void run(const Kernel& call, std::byte* shared) {
   const Tile tile = find_tile(call);
   if (tile.rows == 0) return;
   const uint32_t warps = block_threads() / kWarp;

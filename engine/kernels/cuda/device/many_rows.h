@@ -3,6 +3,8 @@
 // full, so rows come in groups of 4, dealt in turn to two pairs of warps, and absent groups cost nothing.
 #pragma once
 
+#include <concepts>
+
 #include "engine/kernels/cuda/device/tiles.h"
 
 namespace cobatch::cuda {
@@ -11,18 +13,25 @@ class TileWorker {
  public:
   COBATCH_DEVICE TileWorker(const ManyRows& call, Tile tile)
       : call_(call), tile_(tile), first_panel_(block_index() / call.row_tiles * ManyRows::kPanels) {
-    weights_ = call.weights.data + call.weights.index(tile.matrix, first_panel_ * kWarp, 0);
+    weights_ = operands_of(call.weights) + call.weights.index(tile.matrix, first_panel_ * kWarp, 0);
     panels_ = least<uint32_t>(ManyRows::kPanels, call.weights.panels() - first_panel_);
     x_ = input_row(call, tile, thread_index() / kThreadsInRow);
   }
 
   // A panel beyond the matrix repeats its last one, and is never stored.
+  template <bool kCoded>
   COBATCH_DEVICE void start_stage(ManyRows::Stage& stage, uint32_t start) const {
     const uint32_t piece = thread_index() * kOctet;
-    COBATCH_UNROLL()
+    COBATCH_UNROLL((kCoded ? 1 : ManyRows::kPanels))
     for (uint32_t panel = 0; panel < ManyRows::kPanels; ++panel) {
-      start_copy(&stage.weights[panel][piece],
-                 weights_ + least(panel, panels_ - 1) * call_.weights.panel_values() + start * kWarp + piece);
+      const uint32_t own = least(panel, panels_ - 1);
+      if constexpr (kCoded) {  // widened on the way, so the copy cannot run in the background
+        const CodedOctet codes = CodedOctet::at(call_.weights, tile_.matrix, (first_panel_ + own) * kWarp + lane_index(),
+                                                start + warp_index() * kOctet);
+        store_wide(&stage.weights[panel][piece], codes.pairs(call_.weights.format.encoding));
+      } else {
+        start_copy(&stage.weights[panel][piece], weights_ + own * call_.weights.panel_values() + start * kWarp + piece);
+      }
     }
     COBATCH_UNROLL()
     for (uint32_t half = 0; half < 2; ++half) {
@@ -94,7 +103,8 @@ class TileWorker {
   float totals_[kRows][kOutputs] = {};
 };
 
-COBATCH_DEVICE void run(const ManyRows& call, std::byte* shared) {
+template <std::derived_from<ManyRows> Kernel>
+COBATCH_DEVICE void run(const Kernel& call, std::byte* shared) {
   constexpr uint32_t kDepth = ManyRows::kDepth;
   constexpr uint32_t kStages = ManyRows::kStages;
   static_assert(kStages == 3, "await_older_copies leaves one stage in flight");
@@ -105,7 +115,7 @@ COBATCH_DEVICE void run(const ManyRows& call, std::byte* shared) {
   const uint32_t steps = ceil_div(call.weights.shape.inputs, kDepth);
   TileWorker worker(call, tile);
   const auto start_stage = [&](uint32_t step) {
-    if (step < steps) worker.start_stage(stages[step % kStages], step * kDepth);
+    if (step < steps) worker.start_stage<std::is_same_v<Kernel, CodedManyRows>>(stages[step % kStages], step * kDepth);
     commit_copies();
   };
   start_stage(0);

@@ -2,17 +2,18 @@
 #pragma once
 
 #include "engine/kernels/cuda/device/warp.h"
+#include "engine/kernels/cuda/device/weights.h"
 #include "engine/numerics/pointwise.h"
 
 namespace cobatch::cuda {
 
 COBATCH_DEVICE void compute(const Embed& call, uint32_t row, uint32_t i) {
-  row_of(call.y, row)[i] = widen(call.table.data[call.table.index(0, call.tokens[row], i)]) * call.scale;
+  row_of(call.y, row)[i] = widen(operand_at(call.table, 0, call.tokens[row], i)) * call.scale;
 }
 
 COBATCH_DEVICE void compute(const Unpack& call, uint32_t row, uint32_t i) {
   const size_t outputs = call.weights.shape.outputs;
-  row_of(call.y, row)[i] = call.weights.data[call.weights.index(row / outputs, row % outputs, i)];
+  row_of(call.y, row)[i] = operand_at(call.weights, row / outputs, row % outputs, i);
 }
 
 template <class Operand>
@@ -28,14 +29,14 @@ COBATCH_DEVICE void compute(const Round<Operand>& call, uint32_t row, uint32_t i
 
 COBATCH_DEVICE void compute(const Turn& call, uint32_t row, uint32_t i) {
   const uint32_t half = call.angles.width / 2;
-  const float* cos = row_of(call.angles, row) + i % half;
+  const float* cos = row_of(call.angles, row / static_cast<uint32_t>(call.x.count / call.angles.count)) + i % half;
   float* first = row_of(call.x, row) + i / half * 2 * half + i % half;
   turn_pair(first[0], first[half], cos[0], cos[half]);
 }
 
-COBATCH_DEVICE void compute(const Swiglu& call, uint32_t row, uint32_t i) {
+COBATCH_DEVICE void compute(const Activate& call, uint32_t row, uint32_t i) {
   const float* gate = row_of(call.x, row);
-  row_of(call.y, row)[i] = gated(gate[i], gate[call.y.width + i]);
+  row_of(call.y, row)[i] = gated(call.activation, gate[i], gate[call.y.width + i]);
 }
 
 COBATCH_DEVICE void compute(const Combine& call, uint32_t row, uint32_t i) {
@@ -62,8 +63,9 @@ COBATCH_DEVICE void compute(const Add& call, uint32_t row, uint32_t i) {
   sum = std::fma(row_of(call.x, row)[i], call.scale, sum);
 }
 
-COBATCH_DEVICE void compute(const Divide& call, uint32_t row, uint32_t i) {
-  row_of(call.y, row)[i] /= call.divisor;
+COBATCH_DEVICE void compute(const Scale& call, uint32_t row, uint32_t i) {
+ float& value = row_of(call.y, row)[i];
+ value = scaled(call.scaling, value, call.by);
 }
 
 COBATCH_DEVICE void compute(const Clear& call, uint32_t row, uint32_t i) { row_of(call.y, row)[i] = 0.0F; }
@@ -75,7 +77,8 @@ COBATCH_DEVICE void compute(const StoreKv& call, uint32_t row, uint32_t i) {
   const size_t position = segment->cached + row - segment->first_row;
   call.cache.key(*segment, i / head_dim, position)[call.cache.key_index(i % head_dim)] =
       to_operand(row_of(call.y, row)[i]);
-  call.cache.value(*segment, i / head_dim, position)[i % head_dim] = to_operand(row_of(call.values, row)[i]);
+  if (call.cache.shape.latent > 0) return;
+call.cache.value(*segment, i / head_dim, position)[i % head_dim] = to_operand(row_of(call.values, row)[i]);
 }
 
 COBATCH_DEVICE void compute(const LoadKv& call, uint32_t row, uint32_t i) {

@@ -46,6 +46,7 @@ template <class T>
 COBATCH_DEVICE T load(const void* address) {
   return *static_cast<const T*>(address);
 }
+COBATCH_DEVICE void store_wide(void* address, Wide<uint32_t> value) { *static_cast<Wide<uint32_t>*>(address) = value; }
 
 #else
 
@@ -72,6 +73,10 @@ T load(const void* address) {
   T value;
   std::memcpy(&value, address, sizeof value);
   return value;
+}
+inline void store_wide(void* address, Wide<uint32_t> value) {
+ require_aligned(address, sizeof value);
+ std::memcpy(address, &value, sizeof value);
 }
 
 #endif

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "engine/kernels/cuda/device/warp.h"
+#include "engine/kernels/cuda/device/weights.h"
 
 namespace cobatch::cuda {
 
-constexpr uint32_t kOctet = PackedWeights::kOctet;
+
 
 struct Tile {
   uint32_t matrix;
@@ -50,7 +51,7 @@ COBATCH_DEVICE const float* input_row(const Product& call, Tile tile, uint32_t r
 
 COBATCH_DEVICE void store_output(const Product& call, Tile tile, uint32_t row, uint32_t output, float total) {
   if (row >= tile.rows || output >= call.y.width) return;
-  row_of(call.y, tile.first_row + row)[output] = call.bias != nullptr ? total + call.bias[output] : total;
+  row_of(call.y, tile.first_row + row)[output] = call.bias != nullptr ? total + call.bias[tile.matrix * call.y.width + output] : total;
 }
 
 // Eight terms of one side of a product.

@@ -5,7 +5,7 @@
 namespace cobatch::cuda {
 
 template <class Kernel>
-constexpr uint32_t kMostThreads = std::is_same_v<Kernel, ManyRows> ? ManyRows::kThreads : kBlockThreads;
+constexpr uint32_t kMostThreads = std::is_base_of_v<ManyRows, Kernel> ? ManyRows::kThreads : kBlockThreads;
 
 template <class Kernel>
 __global__ void __launch_bounds__(kMostThreads<Kernel>, 2) entry(const __grid_constant__ Kernel call) {
