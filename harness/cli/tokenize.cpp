@@ -17,7 +17,7 @@ struct TokenizeArguments {
   std::string json;
 };
 
-std::vector<Token> encode_file_prompt(const Tokenizer& tokenizer, const FilePrompt& prompt,
+std::vector<Token> encode_with_origin(const Tokenizer& tokenizer, const FilePrompt& prompt,
                                       const std::string& file) {
   try {
     return tokenizer.encode(prompt.text);
@@ -32,7 +32,9 @@ Exit tokenize_command(const TokenizeArguments& arguments) {
     throw InputError("give either --prompt or --prompts");
   std::filesystem::path path = arguments.model;
   if (std::filesystem::is_directory(path)) path /= "tokenizer.json";
-  check_distinct({path.string(), arguments.prompts}, {arguments.json});
+  std::vector<std::string> inputs{path.string()};
+  if (!arguments.prompts.empty()) inputs.push_back(arguments.prompts);
+  check_distinct(inputs, {arguments.json});
   const Output json(arguments.json);
   const std::vector<FilePrompt> prompts = arguments.prompts.empty()
                                               ? std::vector<FilePrompt>{{"prompt", arguments.prompt, 1}}
@@ -42,7 +44,7 @@ Exit tokenize_command(const TokenizeArguments& arguments) {
   std::string lines;
   Json document{{"format", kRecordFormat}, {"vocabulary", tokenizer->size()}, {"prompts", Json::array()}};
   for (const FilePrompt& prompt : prompts) {
-    const std::vector<Token> tokens = encode_file_prompt(*tokenizer, prompt, arguments.prompts);
+    const std::vector<Token> tokens = encode_with_origin(*tokenizer, prompt, arguments.prompts);
     lines += fmt::format("{}\n", fmt::join(tokens, ","));
     if (json.wanted())
       document["prompts"].push_back(

@@ -10,6 +10,9 @@ namespace {
 
 constexpr size_t kMaxPreTokenizerSteps = 64;  // each is a level of recursion
 
+// For Digits alone, the library also knows the numerals of Unicode 17.
+constexpr std::string_view kNumeral = R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}-\x{16FF6}])";
+
 // What becomes of the matches of a pattern.
 enum class Behavior : uint8_t { kRemoved, kIsolated, kMergedWithPrevious, kMergedWithNext, kContiguous };
 constexpr auto enum_names(Behavior) {
@@ -57,7 +60,7 @@ PreTokenizer::PreTokenizer(const nlohmann::json& settings, bool after_normalizer
     } else if (type == "Digits") {
       const bool each = step.at("individual_digits");
       steps_.push_back(
-          splitter(Pattern::regex(R"(\p{N})"), each ? Behavior::kIsolated : Behavior::kContiguous));
+          splitter(Pattern::regex(kNumeral), each ? Behavior::kIsolated : Behavior::kContiguous));
     } else if (type == "ByteLevel") {
       add_byte_level(step);
     } else if (type == "Metaspace") {

@@ -24,8 +24,16 @@ std::string_view take_line(std::string_view& rest) {
   return line;
 }
 
+nlohmann::json parse_json_line(std::string_view line, const std::string& origin) {
+  try {
+    return parse_json(line, origin);
+  } catch (const InputError& error) {
+    throw InputError("{}; each line of a .jsonl file must be a whole JSON value", error.what());
+  }
+}
+
 void read_json_prompt(const std::string& origin, FilePrompt& prompt) {
-  const nlohmann::json value = parse_json(prompt.text, origin);
+  const nlohmann::json value = parse_json_line(prompt.text, origin);
   if (value.is_string()) {
     prompt.text = value.get<std::string>();
     return;

@@ -32,7 +32,7 @@ void for_each_step(const nlohmann::json& stage, const char* list,
 
 // The library takes null for a missing key.
 template <class Value>
-Value setting_or(const nlohmann::json& object, const char* key, Value fallback) {
+Value setting_or(const nlohmann::json& object, const char* key, const Value& fallback) {
   const auto found = object.find(key);
   return found == object.end() || found->is_null() ? fallback : found->get<Value>();
 }
