@@ -44,19 +44,23 @@ Bpe::Bpe(const nlohmann::json& settings, Vocabulary vocabulary, std::span<const 
 }
 
 void Bpe::index_merges(std::span<const MergeRule> merges) {
+  constexpr size_t kBatch = 128;
   slots_.resize(std::bit_ceil(2 * merges.size() + 1));
-  for (uint32_t rank = 0; rank < merges.size(); ++rank) {
-    const auto id_of = [&](std::string_view spelling) {
-      const Token id = vocabulary_.find(spelling);
-      if (id == kNoToken)
-        throw InputError("merge {} needs the token '{:.100}', which the vocabulary lacks", rank + 1,
-                         spelling);
-      return id;
-    };
-    const std::string_view joined = merges[rank].joined;
-    const Token left = id_of(joined.substr(0, merges[rank].left_size));
-    const uint64_t pair = pack(left, id_of(joined.substr(merges[rank].left_size)));
-    slots_[slot_of(pair)] = {pair, {rank, id_of(joined)}};
+  for (uint32_t first = 0; first < merges.size(); first += kBatch) {
+    std::vector<std::string_view> parts;  // [merge][left, right, joined]
+    for (const MergeRule& rule : merges.subspan(first, std::min(kBatch, merges.size() - first))) {
+      const std::string_view joined = rule.joined;
+      parts.insert(parts.end(), {joined.substr(0, rule.left_size), joined.substr(rule.left_size), joined});
+    }
+    const std::vector<Token> ids = vocabulary_.find_all(parts);
+    if (const size_t lacking = std::ranges::find(ids, kNoToken) - ids.begin(); lacking < ids.size()) {
+      throw InputError("merge {} needs the token '{:.100}', which the vocabulary lacks",
+                       first + lacking / 3 + 1, parts[lacking]);
+    }
+    for (uint32_t i = 0; i < ids.size(); i += 3) {
+      const uint64_t pair = pack(ids[i], ids[i + 1]);
+      slots_[slot_of(pair)] = {pair, {first + i / 3, ids[i + 2]}};
+    }
   }
 }
 

@@ -1,5 +1,6 @@
 #include "harness/text/vocabulary.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "engine/base/error.h"
@@ -23,6 +24,18 @@ void Vocabulary::add(std::string_view spelling, uint64_t id) {
   if (slot.id != kNoToken) throw InputError("the token '{:.100}' appears twice", spelling);
   slot = {token, hash};
   by_id_[token] = spelling;
+}
+
+std::vector<Token> Vocabulary::find_all(std::span<const std::string_view> spellings) const {
+  std::vector<uint32_t> hashes(spellings.size());
+  std::ranges::transform(spellings, hashes.begin(), hash_of);
+  for (const uint32_t hash : hashes) {
+    if (const Token id = slots_[hash & (slots_.size() - 1)].id; id != kNoToken)
+      __builtin_prefetch(&by_id_[id]);
+  }
+  std::vector<Token> ids(spellings.size());
+  for (size_t i = 0; i < ids.size(); ++i) ids[i] = slots_[slot_of(spellings[i], hashes[i])].id;
+  return ids;
 }
 
 size_t Vocabulary::slot_of(std::string_view spelling, uint32_t hash) const {

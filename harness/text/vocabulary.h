@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,8 @@ class Vocabulary {
   void add(std::string_view spelling, uint64_t id);
 
   Token find(std::string_view spelling) const { return slots_[slot_of(spelling, hash_of(spelling))].id; }
+  // As find, but sooner for many: their cache misses overlap.
+  std::vector<Token> find_all(std::span<const std::string_view> spellings) const;
   const std::string* spelling(Token id) const { return id < id_end() && by_id_[id] ? &*by_id_[id] : nullptr; }
   size_t count() const { return count_; }
   size_t id_end() const { return by_id_.size(); }
