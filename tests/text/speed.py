@@ -53,7 +53,7 @@ def runs(*paths):
 
 
 def load():
-    """A file with as many tokens and merges as the largest in use."""
+    """A file of about 30 MB, with as many tokens as Gemma has."""
     draw = random.Random(0)
     tokens = list("▁etaoin")
     vocabulary = {token: index for index, token in enumerate(tokens)}
@@ -62,7 +62,7 @@ def load():
         if vocabulary.setdefault(token, len(tokens)) == len(tokens):
             tokens.append(token)
     cuts = ((token[:cut], token[cut:]) for token in tokens for cut in range(1, len(token)))
-    merges = [(left, right) for left, right in cuts if left in vocabulary and right in vocabulary][:600_000]
+    merges = [(left, right) for left, right in cuts if left in vocabulary and right in vocabulary][:400_000]
     with tempfile.NamedTemporaryFile() as file:
         Tokenizer(models.BPE(vocabulary, merges)).save(file.name)
         rounds = [(our_seconds(file.name, ["a"]), seconds(Tokenizer.from_file, file.name)) for _ in range(3)]
