@@ -4,6 +4,7 @@ project(cobatch VERSION 0.1.0 LANGUAGES CXX
 
 option(CMAKE_UNITY_BUILD "Compile each folder as one unit, which halves a clean build" ON)
 option(COBATCH_TESTS "Build the tests" ON)
+option(COBATCH_MPI "Use Open MPI, if it is installed" ON)
 option(COBATCH_WERROR "Treat warnings as errors" OFF)
 option(COBATCH_HEADER_ONLY_FMT "Use fmt through its headers alone" ${CMAKE_CROSSCOMPILING})
 option(COBATCH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)

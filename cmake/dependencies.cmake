@@ -1,4 +1,8 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
+if(COBATCH_MPI AND NOT CMAKE_CROSSCOMPILING)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI QUIET COMPONENTS CXX)
+endif()
 
 # A library that is used through its headers alone, so that a cross build needs no second set of packages.
 function(cobatch_header_library name header package)

@@ -7,12 +7,20 @@ target_compile_definitions(cobatch_tracing PUBLIC COBATCH_VERSION="${PROJECT_VER
 
 add_compile_options(${COBATCH_COLD_FLAGS})
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(REMOVE_ITEM sources ${tracing} ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cpp)
+file(GLOB program CONFIGURE_DEPENDS cli/main.cpp ranks/*.cpp)
+list(REMOVE_ITEM sources ${tracing} ${program})
 add_library(cobatch_harness STATIC ${sources})
 target_link_libraries(cobatch_harness PUBLIC cobatch_tracing PRIVATE cli11 toml curl pcre2-8 utf8proc ${CMAKE_DL_LIBS})
 cobatch_group_by_folder(cobatch_harness ${sources})
 
-add_executable(cobatch cli/main.cpp)
-target_link_libraries(cobatch PRIVATE cobatch_harness)
+# Only this knows of MPI, so that users of the libraries need none.
+add_library(cobatch_main OBJECT ${program})
+target_link_libraries(cobatch_main PUBLIC cobatch_harness)
+if(MPI_CXX_FOUND)
+  target_link_libraries(cobatch_main PRIVATE MPI::MPI_CXX)
+  target_compile_definitions(cobatch_main PRIVATE COBATCH_WITH_MPI)
+endif()
+add_executable(cobatch)
+target_link_libraries(cobatch PRIVATE cobatch_main)
 set_target_properties(cobatch PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set_source_files_properties(cli/command_line.cpp scenario/toml.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -41,8 +41,8 @@ class DeviceLink {
 
   // Routes as a plain Router does (Router::is_plain). `dispatch` stays on the device until the next call.
   virtual bool can_route(size_t experts) const = 0;
-  virtual Routed route(const Gate& gate, ConstRows logits, std::span<const float> bias, std::span<const float> expert_scales,
-                       Dispatch& dispatch) = 0;
+  virtual Routed route(const Gate& gate, ConstRows logits, std::span<const float> bias,
+                       std::span<const float> expert_scales, Dispatch& dispatch) = 0;
 
   virtual void wait() = 0;
 

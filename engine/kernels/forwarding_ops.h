@@ -20,7 +20,8 @@ class ForwardingOps : public Ops {
   void matmul(ConstRows x, const Matrix& weights, std::span<const float> bias, Rows y) override {
     inner_->matmul(x, weights, bias, y);
   }
-  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights, std::span<const float> bias, Rows y) override {
+  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights,
+                     std::span<const float> bias, Rows y) override {
     inner_->expert_matmul(x, input, dispatch, weights, bias, y);
   }
   void rms_norm(ConstRows x, std::span<const float> weight, float epsilon, Rows y) override {
@@ -34,7 +35,8 @@ class ForwardingOps : public Ops {
   void load_kv(const KvPages& cache, const Segment& segment, size_t position, std::span<Bf16> out) override {
     inner_->load_kv(cache, segment, position, out);
   }
-  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, const AttentionRule& rule, Rows y) override {
+  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache,
+                 const AttentionRule& rule, Rows y) override {
     inner_->attention(queries, segments, cache, rule, y);
   }
   void activate(Activation activation, ConstRows x, Rows y) override { inner_->activate(activation, x, y); }
@@ -45,6 +47,7 @@ class ForwardingOps : public Ops {
   void add(ConstRows x, float scale, Rows y) override { inner_->add(x, scale, y); }
   void scale(Scaling scaling, Rows x, float by) override { inner_->scale(scaling, x, by); }
   size_t threads_used() const override { return inner_->threads_used(); }
+  bool has_split() const override { return inner_->has_split(); }
 
  private:
   std::unique_ptr<Ops> inner_;

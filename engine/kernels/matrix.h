@@ -16,8 +16,8 @@ struct MatrixShape {
   size_t size() const { return stack * outputs * inputs; }
 };
 
-// Weights before packing. `read` fills whole rows of one matrix of the stack, in `format`, starting at a given
-// output. Several threads call it at once.
+// Weights before packing. `read` fills whole rows of one matrix of the stack, in `format`, starting at a
+// given output. Several threads call it at once.
 struct MatrixSource {
   MatrixShape shape;
   std::function<void(size_t index, size_t first_output, std::span<Bf16> rows)> read;

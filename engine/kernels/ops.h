@@ -76,6 +76,18 @@ class Ops {
 
   // The most threads that have worked on one call so far.
   virtual size_t threads_used() const = 0;
+
+  // Whether a product has been split over tensor ranks so far.
+  virtual bool has_split() const { return false; }
 };
+
+// For an expert product that cannot add the bias itself.
+inline void add_expert_bias(Ops& ops, const Dispatch& dispatch, std::span<const float> bias, Rows y) {
+  for (size_t expert = 0; expert < bias.size() / y.width; ++expert) {
+    const size_t first = dispatch.expert_start[expert];
+    const size_t rows = dispatch.expert_start[expert + 1] - first;
+    ops.add({&bias[expert * y.width], rows, y.width, 0}, 1.0F, y.rows(first, rows));
+  }
+}
 
 }  // namespace cobatch

@@ -25,42 +25,51 @@ Rows Forward::attend(const Step& step, size_t index, const KvPages& cache, Const
   return attend_cache(step, index, cache, queries, keys, values);
 }
 
-Rows Forward::attend_cache(const Step& step, size_t index, const KvPages& cache, ConstRows queries, ConstRows keys, ConstRows values) {
+Rows Forward::attend_cache(const Step& step, size_t index, const KvPages& cache, ConstRows queries,
+                           ConstRows keys, ConstRows values) {
   ops_.store_kv(keys, values, step.segments, cache);
   tracer_.cache(cache);
   const Rows heads = reserve(narrow_, queries.count, config_.heads * cache.shape.value_dim());
-  ops_.attention(queries, step.segments, cache, {config_.attention_scale, config_.attention(index).sight, model_.layers[index].sinks}, heads);
+  ops_.attention(queries, step.segments, cache,
+                 {config_.attention_scale, config_.attention(index).sight, model_.layers[index].sinks},
+                 heads);
   tracer_.rows(Op::kAttention, heads);
   return heads;
 }
 
-// Each head's query moves into the space of the latent, so that the cache holds nothing but the latent and the
-// turned key. What a head then reads of the latents becomes its value afterwards.
+// Each head's query moves into the space of the latent, so that the cache holds nothing but the latent and
+// the turned key. What a head then reads of the latents becomes its value afterwards.
 Rows Forward::attend_latent(const Step& step, size_t index, const KvPages& cache, ConstRows normed) {
   const Layer& layer = model_.layers[index];
   const LatentConfig latent = config_.latent.value();
   const size_t turned = config_.global.head_dim;
   const size_t tokens = normed.count;
   const ConstRows angles = angles_of(index, tokens);
-  const auto by_head = [&](Rows rows) { return Rows{rows.data, tokens * config_.heads, rows.width / config_.heads}; };
+  const auto by_head = [&](Rows rows) {
+    return Rows{rows.data, tokens * config_.heads, rows.width / config_.heads};
+  };
 
   const Rows latents = project(Op::kQkv, normed, layer.qkv, branch_);
   const Rows query_latent = latents.columns(0, latent.query_rank);
   const Rows keys = latents.columns(latent.query_rank, latent.rank + turned);
-  if (latent.query_rank > 0) ops_.rms_norm(query_latent, layer.query_norm, LatentConfig::kNormEpsilon, query_latent);
-  ops_.rms_norm(keys.columns(0, latent.rank), layer.key_norm, LatentConfig::kNormEpsilon, keys.columns(0, latent.rank));
+  if (latent.query_rank > 0)
+    ops_.rms_norm(query_latent, layer.query_norm, LatentConfig::kNormEpsilon, query_latent);
+  ops_.rms_norm(keys.columns(0, latent.rank), layer.key_norm, LatentConfig::kNormEpsilon,
+                keys.columns(0, latent.rank));
   tracer_.rows(Op::kQkNorm, latents);
   ops_.rope(keys.columns(latent.rank, turned), angles);
   tracer_.rows(Op::kRope, keys);
 
-  const Rows plain = project(Op::kQueryUp, latent.query_rank > 0 ? query_latent : normed, layer.query_up, narrow_);
+  const Rows plain =
+      project(Op::kQueryUp, latent.query_rank > 0 ? query_latent : normed, layer.query_up, narrow_);
   const Rows turned_part = by_head(plain).columns(latent.still_dim, turned);
   ops_.rope(turned_part, angles);
   tracer_.rows(Op::kQueryRope, plain);
 
   const Rows queries = reserve(wide_, tokens, config_.heads * keys.width);
   head_tables_.assign(tokens, config_.heads);
-  multiply_heads(by_head(plain).columns(0, latent.still_dim), *layer.absorb, by_head(queries).columns(0, latent.rank));
+  multiply_heads(by_head(plain).columns(0, latent.still_dim), *layer.absorb,
+                 by_head(queries).columns(0, latent.rank));
   ops_.combine(turned_part, head_tables_.copy, {}, {}, by_head(queries).columns(latent.rank, turned));
   tracer_.rows(Op::kAbsorb, queries);
 

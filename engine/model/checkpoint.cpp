@@ -56,7 +56,8 @@ StoredTensors read_shards(const fs::path& index_path, const ModelConfig& config)
 
 class Checkpoint final : public WeightSource {
  public:
-  Checkpoint(const fs::path& folder, const ModelConfig& config) : folder_(folder.string()), block_outputs_(config.quantisation.block_outputs) {
+  Checkpoint(const fs::path& folder, const ModelConfig& config)
+      : folder_(folder.string()), block_outputs_(config.quantisation.block_outputs) {
     if (fs::exists(fs::symlink_status(folder / "model.safetensors"))) {
       tensors_ = read_wanted(folder / "model.safetensors", config);
     } else if (fs::exists(folder / "model.safetensors.index.json")) {
@@ -70,13 +71,15 @@ class Checkpoint final : public WeightSource {
   }
 
   WeightFormat format(const TensorSpec& spec) const override {
-    const bool coded = spec.format.encoding == Encoding::kMxfp4 ? tensors_.contains(spec.name + "_blocks") : is_fp8(spec.name);
+    const bool coded = spec.format.encoding == Encoding::kMxfp4 ? tensors_.contains(spec.name + "_blocks")
+                                                                : is_fp8(spec.name);
     return coded ? spec.format : WeightFormat{};
   }
 
   RowReader matrix(const TensorSpec& spec) const override {
     const RowReader read = stored_rows(spec);
-    return spec.stored_row ? reordered(read, format(spec).row_words(spec.shape.back()), spec.stored_row) : read;
+    return spec.stored_row ? reordered(read, format(spec).row_words(spec.shape.back()), spec.stored_row)
+                           : read;
   }
 
   std::vector<float> vector(const TensorSpec& spec) const override {
@@ -91,18 +94,23 @@ class Checkpoint final : public WeightSource {
   void refuse_unused(const std::set<std::string>& used) const override {
     for (const auto& [name, tensor] : tensors_) {
       // Old checkpoints store rope's frequencies, and some store a tied head a second time.
-      if (used.contains(owner_of(name)) || name.ends_with("rotary_emb.inv_freq") || name == "lm_head.weight") continue;
+      if (used.contains(owner_of(name)) || name.ends_with("rotary_emb.inv_freq") || name == "lm_head.weight")
+        continue;
       throw InputError("{}: tensor '{}' has no place in the model that config.json describes",
                        tensor.file->path().string(), name);
     }
   }
 
  private:
-  bool is_fp8(const std::string& name) const { return tensors_.contains(name) && tensors_.at(name).dtype == "F8_E4M3"; }
+  bool is_fp8(const std::string& name) const {
+    return tensors_.contains(name) && tensors_.at(name).dtype == "F8_E4M3";
+  }
 
   // The name by which the model knows a part of a coded tensor.
   std::string owner_of(const std::string& name) const {
-    const auto less = [&](std::string_view end) { return name.ends_with(end) ? name.substr(0, name.size() - end.size()) : name; };
+    const auto less = [&](std::string_view end) {
+      return name.ends_with(end) ? name.substr(0, name.size() - end.size()) : name;
+    };
     if (is_fp8(less("_scale_inv"))) return less("_scale_inv");
     const std::string whole = name.ends_with("_blocks") ? less("_blocks") : less("_scales");
     return tensors_.contains(whole) ? name : whole;
@@ -115,10 +123,13 @@ class Checkpoint final : public WeightSource {
     const size_t inputs = shape.back();
     if (own.encoding == Encoding::kFp8) {
       return fp8_rows(find(spec.name, shape, "F8_E4M3"),
-                      find(spec.name + "_scale_inv", {ceil_div(outputs, block_outputs_), own.groups(inputs)}), own, block_outputs_);
+                      find(spec.name + "_scale_inv", {ceil_div(outputs, block_outputs_), own.groups(inputs)}),
+                      own, block_outputs_);
     }
     if (own.encoding == Encoding::kMxfp4) {
-      if (inputs % own.group != 0) throw InputError("{}: '{}' has {} inputs, and MXFP4 needs a multiple of 32", folder_, spec.name, inputs);
+      if (inputs % own.group != 0)
+        throw InputError("{}: '{}' has {} inputs, and MXFP4 needs a multiple of 32", folder_, spec.name,
+                         inputs);
       shape.back() = own.groups(inputs);
       const StoredTensor& scales = find(spec.name + "_scales", shape, "U8");
       shape.push_back(own.group / 2);
@@ -130,20 +141,23 @@ class Checkpoint final : public WeightSource {
   }
 
   // Without a `dtype`, any float will do.
-  const StoredTensor& find(const std::string& name, const std::vector<size_t>& shape, std::string_view dtype = {}) const {
+  const StoredTensor& find(const std::string& name, const std::vector<size_t>& shape,
+                           std::string_view dtype = {}) const {
     const auto found = tensors_.find(name);
     if (found == tensors_.end()) {
       throw InputError("{}: config.json calls for tensor '{}', which the weights lack", folder_, name);
     }
     const StoredTensor& tensor = found->second;
     if (tensor.shape != shape) {
-      throw InputError("{}: tensor '{}' has shape [{}], but config.json calls for [{}]", tensor.file->path().string(),
-                       name, fmt::join(tensor.shape, ", "), fmt::join(shape, ", "));
+      throw InputError("{}: tensor '{}' has shape [{}], but config.json calls for [{}]",
+                       tensor.file->path().string(), name, fmt::join(tensor.shape, ", "),
+                       fmt::join(shape, ", "));
     }
     if (dtype.empty()) {
       tensor.check_float();
     } else if (tensor.dtype != dtype) {
-      throw InputError("{}: tensor '{}' is {}, not {}", tensor.file->path().string(), name, tensor.dtype, dtype);
+      throw InputError("{}: tensor '{}' is {}, not {}", tensor.file->path().string(), name, tensor.dtype,
+                       dtype);
     }
     return tensor;
   }
@@ -154,7 +168,6 @@ class Checkpoint final : public WeightSource {
 };
 
 }  // namespace
-
 
 std::unique_ptr<WeightSource> checkpoint_weights(const fs::path& folder, const ModelConfig& config) {
   return std::make_unique<Checkpoint>(folder, config);

@@ -13,8 +13,6 @@ namespace {
 
 using nlohmann::json;
 
-
-
 constexpr std::string_view kCommonDefaults = R"({"max_position_embeddings": 32768, "rms_norm_eps": 1e-6,
   "rope_theta": 10000, "tie_word_embeddings": false})";
 
@@ -47,7 +45,18 @@ constexpr const char* kHarmlessKeys[] = {"_*",
                                          "do_sample",
                                          "temperature",
                                          "top_k",
-                                         "top_p", "*_token_index", "auto_map", "cache_implementation", "for_llm_compressor", "ep_size", "aux_loss_alpha", "seq_aux", "initial_context_length", "problem_type", "vocab_size_per_layer_input", "use_double_wide_mlp"};
+                                         "top_p",
+                                         "*_token_index",
+                                         "auto_map",
+                                         "cache_implementation",
+                                         "for_llm_compressor",
+                                         "ep_size",
+                                         "aux_loss_alpha",
+                                         "seq_aux",
+                                         "initial_context_length",
+                                         "problem_type",
+                                         "vocab_size_per_layer_input",
+                                         "use_double_wide_mlp"};
 
 bool is_harmless(const std::string& key) {
   return std::ranges::any_of(kHarmlessKeys,
@@ -58,11 +67,14 @@ const Family& find_family(ConfigKeys& keys) {
   const std::string type = keys.text("model_type");
   std::string supported;
   for (const Family& family : families()) {
-    if (!type.empty() && find_name(type, spellings(family.model_type, family.wrapper.model_type))) return family;
-    supported += fmt::format("{}{}", supported.empty() ? "" : ", ",
-                             family.wrapper.model_type.empty() ? family.model_type : family.wrapper.model_type);
+    if (!type.empty() && find_name(type, spellings(family.model_type, family.wrapper.model_type)))
+      return family;
+    supported +=
+        fmt::format("{}{}", supported.empty() ? "" : ", ",
+                    family.wrapper.model_type.empty() ? family.model_type : family.wrapper.model_type);
   }
-  keys.fail("model_type", fmt::format("names the unsupported architecture '{}'; supported: {}", type, supported));
+  keys.fail("model_type",
+            fmt::format("names the unsupported architecture '{}'; supported: {}", type, supported));
 }
 
 Quantisation read_quantisation(ConfigKeys& outer, const Family& family) {
@@ -71,14 +83,17 @@ Quantisation read_quantisation(ConfigKeys& outer, const Family& family) {
   const std::string method = keys.text("quant_method");
   if (method == "mxfp4" && family.names.layout == ExpertLayout::kAlternating) return {{Encoding::kMxfp4}};
   if (method != "fp8" || family.names.layout != ExpertLayout::kSeparate) {
-    keys.fail("quant_method", fmt::format("is '{}', which is not supported for {}; weights may be bf16, f16, f32, "
-                                          "block-scaled fp8 with separate experts, or gpt-oss's mxfp4", method, family.model_type));
+    keys.fail("quant_method",
+              fmt::format("is '{}', which is not supported for {}; weights may be bf16, f16, f32, "
+                          "block-scaled fp8 with separate experts, or gpt-oss's mxfp4",
+                          method, family.model_type));
   }
   keys.require("fmt", "e4m3");
   keys.require("activation_scheme", "dynamic");
   const std::vector<size_t> block = keys.counts("weight_block_size", kMaxWidth);
   if (block.size() != 2 || block[0] == 0 || block[1] == 0 || block[1] % WeightFormat::kMxGroup != 0)
-    keys.fail("weight_block_size", "must be [outputs, inputs], the second a multiple of 32; fp8 without blocks is not supported");
+    keys.fail("weight_block_size",
+              "must be [outputs, inputs], the second a multiple of 32; fp8 without blocks is not supported");
   return {{Encoding::kFp8, block[1]}, block[0]};
 }
 
@@ -127,7 +142,8 @@ void read_scales(ConfigKeys& keys, ModelConfig& config) {
   read("attention_multiplier", config.attention_scale);
   read("residual_multiplier", config.residual_scale);
   read("logits_scaling", config.logit_divisor);
-  if (config.family->sandwich && keys.has("final_logit_softcapping")) read("final_logit_softcapping", config.logit_cap);
+  if (config.family->sandwich && keys.has("final_logit_softcapping"))
+    read("final_logit_softcapping", config.logit_cap);
 }
 
 // DeepSeek-V3's checkpoint ends with layers that draft further tokens.
@@ -140,14 +156,17 @@ size_t read_drafting_layers(ConfigKeys& keys) {
 }
 
 void upcycle(ModelChanges::Upcycling upcycling, const std::string& origin, ModelConfig& config) {
-  if (!config.family->expert_width_key.empty()) throw InputError("{}: only a dense model can be upcycled, and this is an MoE", origin);
+  if (!config.family->expert_width_key.empty())
+    throw InputError("{}: only a dense model can be upcycled, and this is an MoE", origin);
   if (upcycling.top_k == 0 || upcycling.top_k > upcycling.experts || upcycling.experts > kMaxExperts) {
-    throw InputError("upcycling takes up to {} experts, and a top_k from 1 to their number; not {} of {}", kMaxExperts, upcycling.top_k, upcycling.experts);
+    throw InputError("upcycling takes up to {} experts, and a top_k from 1 to their number; not {} of {}",
+                     kMaxExperts, upcycling.top_k, upcycling.experts);
   }
   config.upcycled = true;
   config.experts = upcycling.experts;
   config.expert_width = config.layers[0].mlp_width;
-  config.gate = {.top_k = upcycling.top_k, .norm = Norm::kBefore};  // weights that sum to 1 leave the block as it was
+  config.gate = {.top_k = upcycling.top_k,
+                 .norm = Norm::kBefore};  // weights that sum to 1 leave the block as it was
   std::ranges::fill(config.layers, LayerConfig{true, 0});
 }
 
@@ -155,7 +174,8 @@ json changed(json values, const std::map<std::string, std::string>& settings) {
   if (!values.is_object()) return values;
   for (const auto& [key, text] : settings) {
     if (is_harmless(key) && key != "eos_token_id") throw InputError("setting '{}' would have no effect", key);
-    const bool inner = values.contains("text_config") && values["text_config"].is_object() && key != "quantization_config";
+    const bool inner =
+        values.contains("text_config") && values["text_config"].is_object() && key != "quantization_config";
     (inner ? values["text_config"] : values)[key] = parse_json(text, fmt::format("the value of '{}'", key));
   }
   return values;
@@ -164,11 +184,12 @@ json changed(json values, const std::map<std::string, std::string>& settings) {
 }  // namespace
 
 ModelConfig parse_config(std::string_view text, const std::string& origin, const ModelChanges& changes) {
-  ConfigKeys outer(changed(parse_json(text, origin), changes.settings), changes.settings.empty() ? text : "", origin);
+  ConfigKeys outer(changed(parse_json(text, origin), changes.settings), changes.settings.empty() ? text : "",
+                   origin);
   ModelConfig config;
   config.family = &find_family(outer);
   ConfigKeys keys = unwrap(outer, config);
-  
+
   config.vocab = keys.count("vocab_size", 2, kMaxVocab);
   config.hidden = keys.count("hidden_size", 1, kMaxWidth);
   config.max_positions = keys.count("max_position_embeddings", 1, kMaxPositions);
@@ -185,7 +206,8 @@ ModelConfig parse_config(std::string_view text, const std::string& origin, const
   keys.refuse_unread(is_harmless);
 
   if (changes.layers && (*changes.layers == 0 || *changes.layers > config.layers.size()))
-    throw InputError("{}: cannot take the first {} layers of {}", origin, *changes.layers, config.layers.size());
+    throw InputError("{}: cannot take the first {} layers of {}", origin, *changes.layers,
+                     config.layers.size());
   config.layers.resize(changes.layers.value_or(config.layers.size()));
   if (changes.upcycling) upcycle(*changes.upcycling, origin, config);
   return config;

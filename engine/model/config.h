@@ -44,7 +44,8 @@ struct LatentConfig {
   size_t value_dim = 0;
 };
 
-// How the published weights are stored. MXFP4 is for the routed experts, and FP8 for all products of the layers.
+// How the published weights are stored. MXFP4 is for the routed experts, and FP8 for all products of the
+// layers.
 struct Quantisation {
   WeightFormat format;
   size_t block_outputs = 1;  // that share a scale

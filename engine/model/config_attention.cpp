@@ -10,7 +10,8 @@ namespace {
 using nlohmann::json;
 
 void read_yarn(ConfigKeys& keys, RopeConfig& rope, ModelConfig& config) {
-  keys.set_defaults({{"beta_fast", 32}, {"beta_slow", 1}, {"truncate", true}, {"mscale", 0}, {"mscale_all_dim", 0}});
+  keys.set_defaults(
+      {{"beta_fast", 32}, {"beta_slow", 1}, {"truncate", true}, {"mscale", 0}, {"mscale_all_dim", 0}});
   rope.low_turns = keys.number("beta_slow", 1e-6, 1e6);
   rope.high_turns = keys.number("beta_fast", rope.low_turns, 1e6);
   rope.whole_ramp_ends = keys.flag("truncate");
@@ -28,8 +29,9 @@ RopeConfig read_rope(ConfigKeys keys, float usual_theta, ModelConfig& config) {
   const std::string type = keys.text("rope_type");
   const auto scaling = find_name(type, enum_names(RopeScaling{}));
   if (!scaling) {
-    keys.fail(keys.gives("rope_type") ? "rope_type" : "type",
-              fmt::format("is the unsupported rope '{}'; {}", type, suggest(type, enum_names(RopeScaling{}))));
+    keys.fail(
+        keys.gives("rope_type") ? "rope_type" : "type",
+        fmt::format("is the unsupported rope '{}'; {}", type, suggest(type, enum_names(RopeScaling{}))));
   }
   RopeConfig rope{.theta = keys.number("rope_theta", 1, 1e30), .scaling = static_cast<RopeScaling>(*scaling)};
   if (rope.scaling == RopeScaling::kProportional) {
@@ -61,7 +63,8 @@ void read_ropes(ConfigKeys& keys, ModelConfig& config) {
     config.global.rope = config.local.rope = read_rope(ropes, theta, config);
     return;
   }
-  for (const auto& [key, kind] : {std::pair{"full_attention", &config.global}, {"sliding_attention", &config.local}}) {
+  for (const auto& [key, kind] :
+       {std::pair{"full_attention", &config.global}, {"sliding_attention", &config.local}}) {
     if (!ropes.has(key)) ropes.fail(key, "is missing from the rope's settings");
     kind->rope = read_rope(ropes.object(key), theta, config);
   }
@@ -85,7 +88,8 @@ size_t read_kv_heads(ConfigKeys& keys, const std::string& key, size_t heads, siz
 // Returns the size of a head before the absorption.
 size_t read_latent(ConfigKeys& keys, ModelConfig& config) {
   const LatentConfig latent{keys.has("q_lora_rank") ? keys.count("q_lora_rank", 1, kMaxWidth) : 0,
-                            read_head_dim(keys, "kv_lora_rank", 0), keys.count("qk_nope_head_dim", 1, kMaxHeadDim),
+                            read_head_dim(keys, "kv_lora_rank", 0),
+                            keys.count("qk_nope_head_dim", 1, kMaxHeadDim),
                             keys.count("v_head_dim", 1, kMaxHeadDim)};
   config.latent = latent;
   config.global.kv_heads = 1;
@@ -111,19 +115,23 @@ void read_layer_types(ConfigKeys& keys, ModelConfig& config, const char* local_t
 }
 
 void set_global_period(ModelConfig& config, size_t period) {
-  for (size_t layer = 0; layer < config.layers.size(); ++layer) config.layers[layer].local = (layer + 1) % period != 0;
+  for (size_t layer = 0; layer < config.layers.size(); ++layer)
+    config.layers[layer].local = (layer + 1) % period != 0;
 }
 
 void refuse_window(ConfigKeys& keys, ModelConfig& config) {
   read_layer_types(keys, config, nullptr);
   const bool window_on = !keys.has_default("use_sliding_window") || keys.flag("use_sliding_window");
   if (keys.has_default("use_sliding_window")) keys.require("use_sliding_window", false);
-  if (keys.has("sliding_window") && window_on && keys.count("sliding_window", 0, SIZE_MAX) < config.max_positions) {
-    keys.fail("sliding_window", "is shorter than the context, and windowed attention is not supported for this architecture");
+  if (keys.has("sliding_window") && window_on &&
+      keys.count("sliding_window", 0, SIZE_MAX) < config.max_positions) {
+    keys.fail("sliding_window",
+              "is shorter than the context, and windowed attention is not supported for this architecture");
   }
 }
 
-// Llama 4's: most layers have rope and see one chunk; the others see all keys, and have a temperature instead.
+// Llama 4's: most layers have rope and see one chunk; the others see all keys, and have a temperature
+// instead.
 void read_chunks(ConfigKeys& keys, ModelConfig& config) {
   set_global_period(config, keys.count("no_rope_layer_interval", 1, kMaxLayers));
   const std::vector<size_t> has_rope = keys.counts("no_rope_layers", 1);
@@ -136,13 +144,16 @@ void read_chunks(ConfigKeys& keys, ModelConfig& config) {
   }
   keys.require("layer_types", types);
   config.adjacent_pairs = true;
-  if (keys.has("attention_chunk_size")) config.local.sight.chunk = keys.count("attention_chunk_size", 1, kMaxPositions);
+  if (keys.has("attention_chunk_size"))
+    config.local.sight.chunk = keys.count("attention_chunk_size", 1, kMaxPositions);
   if (keys.flag("use_qk_norm")) config.local.qk_norm = QkNorm::kAfterRope;
 
   const float growth = keys.number("attn_scale", 0, 1e3);
   const json& tuning = keys.find("attn_temperature_tuning");  // the first release has a number here
   const bool tuned = tuning.is_number() ? tuning != 0 : keys.flag("attn_temperature_tuning");
-  config.global.rope = {.turned_share = 0, .growth = tuned ? growth : 0, .growth_step = keys.count("floor_scale", 1, kMaxPositions)};
+  config.global.rope = {.turned_share = 0,
+                        .growth = tuned ? growth : 0,
+                        .growth_step = keys.count("floor_scale", 1, kMaxPositions)};
 }
 
 // Gemma 4's global layers have heads of their own. transformers 5.17 saves those layer by layer.
@@ -159,11 +170,13 @@ void read_global_heads(ConfigKeys& keys, ModelConfig& config) {
   const json& listed = keys.find("per_layer_config");
   const json last = listed.is_object() && !listed.empty() ? listed.back() : json::object();
   std::set<size_t> layers;
-  for (const auto& [name, own] : listed.items()) layers.insert(own == last ? std::strtoul(name.c_str(), nullptr, 10) : SIZE_MAX);
+  for (const auto& [name, own] : listed.items())
+    layers.insert(own == last ? std::strtoul(name.c_str(), nullptr, 10) : SIZE_MAX);
   for (size_t layer = 0; layer < config.layers.size(); ++layer) {
     if (!config.layers[layer].local && layers.erase(layer) == 0) layers.insert(SIZE_MAX);
   }
-  if (!layers.empty() || !last.is_object()) keys.fail("per_layer_config", "must give the global layers, and no others, the same heads");
+  if (!layers.empty() || !last.is_object())
+    keys.fail("per_layer_config", "must give the global layers, and no others, the same heads");
   ConfigKeys own = keys.nested(last);
   global.head_dim = read_head_dim(own, "head_dim", config.local.head_dim);
   global.kv_heads = read_kv_heads(own, "num_key_value_heads", config.heads, config.local.kv_heads);

@@ -35,7 +35,8 @@ void read_sparse_step(ConfigKeys& keys, ModelConfig& config) {
   for (size_t layer = 0; layer < config.layers.size(); ++layer) {
     if ((layer + 1) % step != 0) config.layers[layer] = dense;
   }
-  for (const size_t layer : keys.counts("mlp_only_layers", config.layers.size() - 1)) config.layers[layer] = dense;
+  for (const size_t layer : keys.counts("mlp_only_layers", config.layers.size() - 1))
+    config.layers[layer] = dense;
 }
 
 // Llama 4's: experts and a shared one in every so many layers, or in those of a list.
@@ -45,7 +46,8 @@ void read_interleaved_experts(ConfigKeys& keys, ModelConfig& config) {
   std::ranges::fill(config.layers, LayerConfig{false, keys.count("intermediate_size_mlp", 1, kMaxWidth)});
   std::vector<size_t> sparse = keys.counts("moe_layers", config.layers.size() - 1);
   const size_t step = keys.count("interleave_moe_layer_step", 1, kMaxLayers);
-  for (size_t layer = step - 1; layer < config.layers.size() && !keys.has("moe_layers"); layer += step) sparse.push_back(layer);
+  for (size_t layer = step - 1; layer < config.layers.size() && !keys.has("moe_layers"); layer += step)
+    sparse.push_back(layer);
   for (const size_t layer : sparse) config.layers[layer] = {true, config.expert_width};
 }
 
@@ -57,12 +59,16 @@ void read_experts(ConfigKeys& keys, ModelConfig& config) {
   config.experts = keys.count(count_key, 1, kMaxExperts);
   for (const char* same : {"num_experts", "num_local_experts"}) keys.require(same, config.experts);
   config.expert_width = keys.count(std::string(config.family->expert_width_key), 1, kMaxWidth);
-  config.gate.top_k = keys.count(config.family->sandwich ? "top_k_experts" : "num_experts_per_tok", 1, config.experts);
+  config.gate.top_k =
+      keys.count(config.family->sandwich ? "top_k_experts" : "num_experts_per_tok", 1, config.experts);
   keys.require("experts_per_token", config.gate.top_k);
   if (config.family->always_normalises || (keys.has_default("norm_topk_prob") && keys.flag("norm_topk_prob")))
     config.gate.norm = Norm::kBefore;
-  const std::string shared = config.family->sandwich ? "intermediate_size" : "shared_expert_intermediate_size";
-  std::ranges::fill(config.layers, LayerConfig{true, config.family->sandwich || keys.has_default(shared) ? keys.count(shared, 1, kMaxWidth) : 0});
+  const std::string shared =
+      config.family->sandwich ? "intermediate_size" : "shared_expert_intermediate_size";
+  std::ranges::fill(config.layers, LayerConfig{true, config.family->sandwich || keys.has_default(shared)
+                                                         ? keys.count(shared, 1, kMaxWidth)
+                                                         : 0});
   if (grouped) read_grouped_experts(keys, config);
   if (keys.has_default("decoder_sparse_step")) read_sparse_step(keys, config);
   if (keys.has_default("interleave_moe_layer_step")) read_interleaved_experts(keys, config);

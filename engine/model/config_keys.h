@@ -20,7 +20,7 @@ class ConfigKeys {
 
   bool gives(const std::string& key) const { return values_.contains(key) && !values_[key].is_null(); }
 
-// The key's value, else its default, else null.
+  // The key's value, else its default, else null.
   const nlohmann::json& find(const std::string& key);
   bool has(const std::string& key) { return !find(key).is_null(); }
 
@@ -29,7 +29,7 @@ class ConfigKeys {
   bool flag(const std::string& key);
   std::string text(const std::string& key);
   ConfigKeys object(const std::string& key);
- ConfigKeys nested(nlohmann::json values) const { return {std::move(values), text_, origin_}; }
+  ConfigKeys nested(nlohmann::json values) const { return {std::move(values), text_, origin_}; }
 
   // A list of whole numbers up to `most`. A lone number is a list of one.
   std::vector<size_t> counts(const std::string& key, size_t most);

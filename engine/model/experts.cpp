@@ -5,7 +5,8 @@
 
 namespace cobatch {
 
-Rows Forward::run_experts(const Step& step, size_t index, const LayerCache& cache, ConstRows x, ConstRows normed) {
+Rows Forward::run_experts(const Step& step, size_t index, const LayerCache& cache, ConstRows x,
+                          ConstRows normed) {
   const Layer& layer = model_.layers[index];
   const auto own_norm = [&](Op op, const Resident& weight) {
     return weight.empty() ? normed : normalise(op, x, weight, expert_normed_);
@@ -15,16 +16,16 @@ Rows Forward::run_experts(const Step& step, size_t index, const LayerCache& cach
          .places = step.places,
          .bias = layer.router_bias.host,
          .layer = index,
-         .step = step.index});
-  const ConstRows inputs = own_norm(Op::kExpertNorm, layer.expert_norm);
-  const Rows down = layer.experts_on_host ? run_slots_on_host(layer, inputs)
-                                          : run_slots(ops_, layer, inputs, {mixed_, wide_, narrow_, slots_});
+         .step = step.index,
+         .homes = service_ != nullptr ? service_->homes() : RankHomes{}});
+  const ExpertService::Answer routed = run_routed(step, index, own_norm(Op::kExpertNorm, layer.expert_norm));
 
   const Rows shared = layer.mlp.up.weights ? run_mlp(layer, normed) : Rows{};
-  const Rows gate = layer.shared_gate.weights ? project(Op::kSharedGate, normed, layer.shared_gate, narrow_) : Rows{};
+  const Rows gate =
+      layer.shared_gate.weights ? project(Op::kSharedGate, normed, layer.shared_gate, narrow_) : Rows{};
   const Rows combined = reserve(branch_, normed.count, config_.hidden);
   const bool shared_after_norm = !layer.combine_norm.empty();
-  ops_.combine(down, dispatch_, shared_after_norm ? Rows{} : shared, gate, combined);
+  ops_.combine(routed.terms, routed.dispatch, shared_after_norm ? Rows{} : shared, gate, combined);
   tracer_.rows(Op::kCombine, combined);
   if (!shared_after_norm) return combined;
   normalise_in_place(Op::kCombineNorm, combined, layer.combine_norm);
@@ -34,9 +35,11 @@ Rows Forward::run_experts(const Step& step, size_t index, const LayerCache& cach
 }
 
 void Forward::route(const Layer& layer, const LayerCache& cache, RoutingInput input) {
-  const bool tables_on_host = layer.experts_on_host || config_.upcycled || config_.family->weighs_expert_input;
+  const bool tables_on_host =
+      layer.experts_on_host || config_.upcycled || config_.family->weighs_expert_input;
   if (link_ != nullptr && link_->can_route(config_.experts) && router_.is_plain() && !tables_on_host) {
-    tracer_.routing(input, link_->route(router_.rule().gate, input.logits, layer.router_bias.resident, layer.expert_scales.resident, dispatch_));
+    tracer_.routing(input, link_->route(router_.rule().gate, input.logits, layer.router_bias.resident,
+                                        layer.expert_scales.resident, dispatch_));
     return;
   }
   input.logits = on_host(input.logits);
@@ -48,41 +51,38 @@ void Forward::route(const Layer& layer, const LayerCache& cache, RoutingInput in
     dispatch_.assign(routing_);
   }
   tracer_.routing(input, routing_, dispatch_);
-  if (config_.family->weighs_expert_input && !router_.rule().is_soft()) move_weights_to_inputs(dispatch_, mix_);
+  if (config_.family->weighs_expert_input && !router_.rule().is_soft())
+    move_weights_to_inputs(dispatch_, mix_);
 }
 
-Rows Forward::run_slots(Ops& ops, const Layer& layer, ConstRows normed, const SlotBuffers& buffers) {
-  const auto slots = [&](Buffer& buffer, size_t width) { return reserve(ops, buffer, dispatch_.slots(), width); };
-  const auto multiply = [&](ConstRows x, ExpertInput input, const Linear& experts, Rows y) {
-    if (config_.upcycled) {  // one matrix serves all slots
-      ops.expert_matmul(x, input, {{0, static_cast<uint32_t>(y.count)}, dispatch_.source, {}, {}}, *experts.weights, {}, y);
-    } else {
-      ops.expert_matmul(x, input, dispatch_, *experts.weights, experts.bias, y);
-    }
-  };
-  const bool mixes = mixes_expert_inputs(config_, router_.rule());
-  const Rows mixed = mixes ? slots(buffers.mixed, config_.hidden) : Rows{};
-  if (mixes) {
-    ops.combine(normed, mix_, {}, {}, mixed);
+ExpertService::Answer Forward::run_routed(const Step& step, size_t index, ConstRows inputs) {
+  const Layer& layer = model_.layers[index];
+  const bool moves = layer.experts_on_host;
+  Ops& ops = moves ? link_->host() : ops_;
+  ExpertCall call{moves ? on_host(inputs) : inputs, ExpertInput::kTokens, dispatch_};
+  if (mixes_expert_inputs(config_, router_.rule())) {
+    const Rows mixed = reserve_rows(ops, moves ? host_[0] : mixed_, dispatch_.slots(), config_.hidden);
+    ops.combine(call.x, mix_, {}, {}, mixed);
     tracer_.slots(Op::kExpertIn, mixed, dispatch_, ops);
+    call.x = mixed;
+    call.input = ExpertInput::kSlots;
   }
-  const Rows up = slots(buffers.up, 2 * config_.expert_width);
-  multiply(mixes ? ConstRows(mixed) : normed, mixes ? ExpertInput::kSlots : ExpertInput::kTokens, layer.experts.up, up);
-  tracer_.slots(Op::kExpertUp, up, dispatch_, ops);
-  const Rows activated = slots(buffers.activated, config_.expert_width);
-  ops.activate(config_.activation, up, activated);
-  tracer_.slots(Op::kExpertAct, activated, dispatch_, ops);
-  const Rows down = slots(buffers.down, config_.hidden);
-  multiply(activated, ExpertInput::kSlots, layer.experts.down, down);
-  tracer_.slots(Op::kExpertDown, down, dispatch_, ops);
-  return down;
-}
-
-Rows Forward::run_slots_on_host(const Layer& layer, ConstRows normed) {
-  const Rows own = run_slots(link_->host(), layer, on_host(normed), {host_[0], host_[1], host_[2], host_[3]});
-  const Rows down = reserve(slots_, own.count, own.width);
-  link_->upload(std::as_bytes(std::span(own.data, own.count * own.width)), down.data);
-  return down;
+  const auto run_here = [&] {
+    const SlotRows rows =
+        run_slots(ops, config_, layer.experts, call,
+                  moves ? SlotBuffers{host_[1], host_[2], host_[3]} : SlotBuffers{wide_, narrow_, slots_});
+    return ExpertService::Answer{rows, rows.down, dispatch_};
+  };
+  ExpertService::Answer answer =
+      service_ != nullptr ? service_->run(ops, step.index, index, call, tracer_.watched_rows()) : run_here();
+  tracer_.slots(Op::kExpertUp, answer.slots.up, dispatch_, ops);
+  tracer_.slots(Op::kExpertAct, answer.slots.activated, dispatch_, ops);
+  tracer_.slots(Op::kExpertDown, answer.slots.down, dispatch_, ops);
+  if (!moves) return answer;
+  const Rows terms = reserve(slots_, answer.terms.count, answer.terms.width);
+  link_->upload(std::as_bytes(std::span(answer.terms.data, terms.count * terms.width)), terms.data);
+  answer.terms = terms;
+  return answer;
 }
 
 }  // namespace cobatch

@@ -19,7 +19,8 @@ enum class ExpertLayout : uint8_t {
 // Tensor names within a layer, without ".weight".
 struct ExpertNames {
   std::string_view router = "mlp.gate";
-  std::string_view experts = "mlp.experts";  // then the expert's number, if separate, and one of the next three
+  std::string_view experts =
+      "mlp.experts";  // then the expert's number, if separate, and one of the next three
   std::string_view gate = "gate_proj";
   std::string_view up = "up_proj";
   std::string_view down = "down_proj";
@@ -49,12 +50,12 @@ struct Family {
   bool always_normalises = false;       // the expert weights, whatever the config says
   ExpertNames names{};
   Wrapper wrapper{};
-  size_t global_period = 1;         // unless the config lists them, one layer in so many sees all keys
-  bool sinks = false;               // of attention
-  bool biased_experts = false;      // and router
+  size_t global_period = 1;          // unless the config lists them, one layer in so many sees all keys
+  bool sinks = false;                // of attention
+  bool biased_experts = false;       // and router
   bool weighs_expert_input = false;  // by a sigmoid gate, instead of the output
-  // A norm after each block, on the values, and before the router and the experts. The dense block runs beside
-  // the experts, and the layer's output is scaled.
+  // A norm after each block, on the values, and before the router and the experts. The dense block runs
+  // beside the experts, and the layer's output is scaled.
   bool sandwich = false;
 };
 

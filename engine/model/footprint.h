@@ -21,8 +21,8 @@ struct Footprint {
   Amount embedding;
   std::vector<Amount> experts;  // the routed ones, by layer
   Amount active;                // all but the experts that a token skips
-  double read_bytes = 0;        // of weights, by one token: the active ones, less the unused rows of the embedding
-  size_t cache_bytes = 0;       // for each token
+  double read_bytes = 0;   // of weights, by one token: the active ones, less the unused rows of the embedding
+  size_t cache_bytes = 0;  // for each token
 
   // Of the first so many layers.
   Amount all_experts(size_t layers = SIZE_MAX) const;

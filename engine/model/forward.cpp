@@ -4,13 +4,14 @@
 
 namespace cobatch {
 
-Forward::Forward(const Model& model, Ops& ops, Router& router, Observer& observer)
+Forward::Forward(const Model& model, Ops& ops, Router& router, Observer& observer, ExpertService* service)
     : model_(model),
       config_(model.config),
       ops_(ops),
       link_(ops.link()),
       router_(router),
       observer_(observer),
+      service_(service),
       tracer_(observer, ops) {
   turnings_.push_back({{config_.global.rope, config_.global.head_dim}, config_.global.head_dim});
   if (std::ranges::any_of(config_.layers, &LayerConfig::local))
@@ -42,15 +43,6 @@ ConstRows Forward::run(const Step& step, std::span<const LayerCache> cache) {
   return on_host(logits);
 }
 
-Rows Forward::reserve(Ops& ops, Buffer& buffer, size_t rows, size_t width) {
-  const size_t bytes = rows * width * sizeof(float);
-  if (buffer.bytes() < bytes) {
-    buffer = {};
-    buffer = ops.allocate(bytes);
-  }
-  return {buffer.as<float>(), rows, width};
-}
-
 ConstRows Forward::on_host(ConstRows rows) {
   if (link_ == nullptr) return rows;
   const ConstRows copy = link_->fetch(rows);
@@ -66,7 +58,7 @@ Rows Forward::project(Op op, ConstRows x, const Linear& linear, Buffer& buffer) 
 }
 
 Rows Forward::normalise(Op op, ConstRows x, std::span<const float> weight, Buffer& buffer) {
- const Rows y = reserve(buffer, x.count, x.width);
+  const Rows y = reserve(buffer, x.count, x.width);
   ops_.rms_norm(x, weight, config_.norm_epsilon, y);
   tracer_.rows(op, y);
   return y;
@@ -85,12 +77,12 @@ void Forward::add_branch(Op op, ConstRows branch, Rows x) {
 
 void Forward::set_angles(const Step& step) {
   for (Turning& turning : turnings_) {
-  const Rows angles = reserve(turning.angles, step.rows(), turning.dims);
-  if (link_ != nullptr) host_angles_.resize(angles.count * angles.width);
-  const Rows own{link_ != nullptr ? host_angles_.data() : angles.data, angles.count, angles.width};
-  for (size_t row = 0; row < step.rows(); ++row) turning.rope.angles(step.places[row].position, own[row]);
-  if (link_ != nullptr) link_->upload(std::as_bytes(std::span(host_angles_)), angles.data);
-}
+    const Rows angles = reserve(turning.angles, step.rows(), turning.dims);
+    if (link_ != nullptr) host_angles_.resize(angles.count * angles.width);
+    const Rows own{link_ != nullptr ? host_angles_.data() : angles.data, angles.count, angles.width};
+    for (size_t row = 0; row < step.rows(); ++row) turning.rope.angles(step.places[row].position, own[row]);
+    if (link_ != nullptr) link_->upload(std::as_bytes(std::span(host_angles_)), angles.data);
+  }
 }
 
 ConstRows Forward::angles_of(size_t index, size_t rows) {
@@ -105,13 +97,15 @@ RoutingLog Forward::log_of(const LayerCache& cache) const {
 void Forward::run_layer(const Step& step, size_t index, const LayerCache& cache, Rows x) {
   const Layer& layer = model_.layers[index];
   Rows normed = normalise(Op::kAttentionNorm, x, layer.attention_norm, normed_);
-  const Rows heads = config_.latent ? attend_latent(step, index, cache.kv, normed) : attend(step, index, cache.kv, normed);
+  const Rows heads =
+      config_.latent ? attend_latent(step, index, cache.kv, normed) : attend(step, index, cache.kv, normed);
   Rows branch = project(Op::kAttentionOut, heads, layer.attention_out, branch_);
   normalise_in_place(Op::kAttentionPostNorm, branch, layer.attention_post_norm);
   add_branch(Op::kAttentionAdd, branch, x);
 
   normed = normalise(Op::kFfnNorm, x, layer.ffn_norm, normed_);
-  branch = config_.layers[index].has_experts ? run_experts(step, index, cache, x, normed) : run_mlp(layer, normed);
+  branch =
+      config_.layers[index].has_experts ? run_experts(step, index, cache, x, normed) : run_mlp(layer, normed);
   normalise_in_place(Op::kFfnPostNorm, branch, layer.ffn_post_norm);
   add_branch(Op::kFfnAdd, branch, x);
   if (!config_.family->sandwich) return;
@@ -140,7 +134,7 @@ Rows Forward::run_head(ConstRows x, std::span<const size_t> rows) {
   if (rows.empty()) return logits;
   ops_.matmul(normed, model_.head(), {}, logits);
   if (config_.logit_divisor != 1.0F) ops_.scale(Scaling::kDivide, logits, config_.logit_divisor);
- if (config_.logit_cap > 0) ops_.scale(Scaling::kSoftCap, logits, config_.logit_cap);
+  if (config_.logit_cap > 0) ops_.scale(Scaling::kSoftCap, logits, config_.logit_cap);
   return logits;
 }
 

@@ -13,14 +13,18 @@ namespace {
 namespace fs = std::filesystem;
 
 bool is_hub_word(std::string_view word) {
-  const auto allowed = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.'; };
+  const auto allowed = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
+  };
   return !word.empty() && word[0] != '.' && word[0] != '-' && std::ranges::all_of(word, allowed);
 }
 
 // The first of huggingface_hub's variables that is set.
 fs::path hub_cache() {
-  const std::pair<const char*, const char*> places[] = {
-      {"HF_HUB_CACHE", ""}, {"HUGGINGFACE_HUB_CACHE", ""}, {"HF_HOME", "hub"}, {"XDG_CACHE_HOME", "huggingface/hub"}};
+  const std::pair<const char*, const char*> places[] = {{"HF_HUB_CACHE", ""},
+                                                        {"HUGGINGFACE_HUB_CACHE", ""},
+                                                        {"HF_HOME", "hub"},
+                                                        {"XDG_CACHE_HOME", "huggingface/hub"}};
   const fs::path home = environment("HOME");
   for (const auto& [variable, rest] : places) {
     const std::string_view value = environment(variable);
@@ -47,7 +51,8 @@ struct HubName {
 
 bool is_hub_name(std::string_view name) {
   const HubName parts(name);
-  return is_hub_word(parts.org) && is_hub_word(parts.name) && is_hub_word(parts.revision) && !name.ends_with(".json");
+  return is_hub_word(parts.org) && is_hub_word(parts.name) && is_hub_word(parts.revision) &&
+         !name.ends_with(".json");
 }
 
 std::string download_command(std::string_view name) {
@@ -60,12 +65,14 @@ fs::path find_in_hub_cache(std::string_view name) {
   const HubName parts(name);
   const fs::path repository = hub_cache() / fmt::format("models--{}--{}", parts.org, parts.name);
   const fs::path reference = repository / "refs" / parts.revision;
-  std::string commit = fs::is_regular_file(reference) ? read_file(reference, 256) : std::string(parts.revision);
+  std::string commit =
+      fs::is_regular_file(reference) ? read_file(reference, 256) : std::string(parts.revision);
   std::erase_if(commit, [](unsigned char letter) { return std::isspace(letter) != 0; });
   fs::path folder = repository / "snapshots" / commit;
   if (fs::exists(folder / "config.json")) return folder;
-  throw InputError("'{}' is neither a file nor a folder, nor a model in {}; if it is on Hugging Face, run: {}", name,
-                   hub_cache().string(), download_command(name));
+  throw InputError(
+      "'{}' is neither a file nor a folder, nor a model in {}; if it is on Hugging Face, run: {}", name,
+      hub_cache().string(), download_command(name));
 }
 
 }  // namespace cobatch

@@ -88,6 +88,11 @@ void check_tensors(const ModelConfig& config, const WeightSource& weights);
 
 // Throws a RunError, before reading anything, if the model cannot fit in memory. If `ops` are a device's, the
 // routed experts of the first `cpu_moe_layers` layers stay on the host.
-Model load_model(const ModelConfig& config, const WeightSource& weights, Ops& ops, size_t cpu_moe_layers = 0);
+Model load_model(const ModelConfig& config, const WeightSource& weights, Ops& ops, size_t cpu_moe_layers = 0,
+                 bool with_experts = true);
+
+// A stack of one routed expert.
+FeedForward load_expert(const ModelConfig& config, const WeightSource& weights, Ops& ops, size_t layer,
+                        uint32_t expert);
 
 }  // namespace cobatch

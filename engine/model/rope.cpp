@@ -13,13 +13,15 @@ constexpr float kTurn = 2 * std::numbers::pi_v<float>;
 // Yarn's ramp runs evenly over the pairs, not over their frequencies.
 float share_kept_by_yarn(const RopeConfig& config, size_t pair, size_t dims) {
   const auto pair_with = [&](float turns) {
-    return static_cast<float>(dims) * math::log(config.original_context / (turns * kTurn)) / (2 * math::log(config.theta));
+    return static_cast<float>(dims) * math::log(config.original_context / (turns * kTurn)) /
+           (2 * math::log(config.theta));
   };
   const float fast = pair_with(config.high_turns);
   const float slow = pair_with(config.low_turns);
   const float first = std::max(config.whole_ramp_ends ? std::floor(fast) : fast, 0.0F);
   const float last = std::min(config.whole_ramp_ends ? std::ceil(slow) : slow, static_cast<float>(dims - 1));
-  return 1.0F - std::clamp((static_cast<float>(pair) - first) / (last == first ? 0.001F : last - first), 0.0F, 1.0F);
+  return 1.0F -
+         std::clamp((static_cast<float>(pair) - first) / (last == first ? 0.001F : last - first), 0.0F, 1.0F);
 }
 
 // How much of its own frequency a pair keeps; the rest is divided by the factor.
@@ -36,7 +38,8 @@ float share_kept(const RopeConfig& config, float frequency, size_t pair, size_t 
 Rope::Rope(const RopeConfig& config, size_t dims) : config_(config), frequencies_(dims / 2) {
   const auto turned = static_cast<size_t>(config.turned_share * static_cast<float>(dims)) / 2;
   for (size_t pair = 0; pair < turned; ++pair) {
-    float frequency = math::exp(-math::log(config.theta) * (static_cast<float>(2 * pair) / static_cast<float>(dims)));
+    float frequency =
+        math::exp(-math::log(config.theta) * (static_cast<float>(2 * pair) / static_cast<float>(dims)));
     if (config.scaling != RopeScaling::kDefault) {
       const float kept = share_kept(config, frequency, pair, dims);
       frequency = (1.0F - kept) * frequency / config.factor + kept * frequency;

@@ -9,15 +9,17 @@
 namespace cobatch {
 
 enum class RopeScaling : uint8_t { kDefault, kLinear, kLlama3, kYarn, kProportional };
-constexpr auto enum_names(RopeScaling) { return spellings("default", "linear", "llama3", "yarn", "proportional"); }
+constexpr auto enum_names(RopeScaling) {
+  return spellings("default", "linear", "llama3", "yarn", "proportional");
+}
 
 struct RopeConfig {
   float theta = 10000.0F;
   RopeScaling scaling = RopeScaling::kDefault;
   float factor = 1.0F;
   float original_context = 0.0F;
-  // A pair that turns less often than `low_turns` in the original context is slowed in full, and one that turns
-  // more often than `high_turns` is left alone.
+  // A pair that turns less often than `low_turns` in the original context is slowed in full, and one that
+  // turns more often than `high_turns` is left alone.
   float low_turns = 0.0F;
   float high_turns = 0.0F;
   bool whole_ramp_ends = true;  // yarn rounds them outward to whole pairs
@@ -42,7 +44,7 @@ class Rope {
 
  private:
   RopeConfig config_;
-std::vector<float> frequencies_;  // radians per position
+  std::vector<float> frequencies_;  // radians per position
 };
 
 }  // namespace cobatch

@@ -100,8 +100,10 @@ void read_elements(const StoredTensor& tensor, size_t first, std::span<T> values
 
 void StoredTensor::check_float() const {
   if (dtype == "BF16" || dtype == "F16" || dtype == "F32") return;
-  throw InputError("{}: tensor '{}' is {}; only BF16, F16 and F32 are supported here, or what quantization_config describes", file->path().string(), name,
-                   dtype);
+  throw InputError(
+      "{}: tensor '{}' is {}; only BF16, F16 and F32 are supported here, or what quantization_config "
+      "describes",
+      file->path().string(), name, dtype);
 }
 
 void StoredTensor::read(size_t first, std::span<float> values) const {

@@ -17,7 +17,8 @@ COBATCH_INLINE float centred(uint16_t bits) {
 void draw_coded_row(Random stream, WeightFormat format, size_t inputs, float spread, std::span<Bf16> words) {
   for (size_t i = 0; i < words.size(); i += 4) {
     const uint64_t draw = stream.bits(i);
-    const uint64_t codes = format.encoding == Encoding::kFp8 ? (draw & 0x9f9f9f9f9f9f9f9fU) + 0x3030303030303030U : draw;
+    const uint64_t codes =
+        format.encoding == Encoding::kFp8 ? (draw & 0x9f9f9f9f9f9f9f9fU) + 0x3030303030303030U : draw;
     std::memcpy(&words[i], &codes, std::min<size_t>(4, words.size() - i) * sizeof(Bf16));
   }
   const CodedRow row(format, inputs, words);
@@ -44,10 +45,12 @@ class SeededWeights final : public WeightSource {
     const float scale =
         spec.role == Role::kEmbedding ? 1.0F : gain / std::sqrt(static_cast<float>(spec.shape.back()));
     if (spec.format.coded()) {
-      return [random = random_.fork(spec.name), scale, format = spec.format, inputs = spec.shape.back()](size_t first_row, std::span<Bf16> rows) {
+      return [random = random_.fork(spec.name), scale, format = spec.format, inputs = spec.shape.back()](
+                 size_t first_row, std::span<Bf16> rows) {
         const size_t words = format.row_words(inputs);
         for (size_t row = 0; row < rows.size() / words; ++row)
-          draw_coded_row(random.fork(first_row + row), format, inputs, scale, rows.subspan(row * words, words));
+          draw_coded_row(random.fork(first_row + row), format, inputs, scale,
+                         rows.subspan(row * words, words));
       };
     }
     return [random = random_.fork(spec.name), scale, width = spec.shape.back()](size_t first_row,

@@ -19,8 +19,8 @@ struct ModelSource {
   ModelConfig config;
   std::shared_ptr<const WeightSource> weights;
   ModelChanges changes{};
-  std::filesystem::path folder{};  // that holds its config.json, unless it is a preset
-  bool from_hub = false;           // `name` is no path, but a model in the Hugging Face cache
+  std::filesystem::path path{};  // of the checkpoint's folder, or the bare config
+  bool from_hub = false;         // `name` is no path, but a model in the Hugging Face cache
 
   bool seeded() const { return kind != Kind::kCheckpoint; }
   bool uses_seed() const { return seeded() || config.upcycled; }
@@ -28,15 +28,17 @@ struct ModelSource {
 
 constexpr uint64_t kDefaultModelSeed = 1;
 
-ModelSource open_preset(std::string_view name, uint64_t seed = kDefaultModelSeed, const ModelChanges& changes = {});
+ModelSource open_preset(std::string_view name, uint64_t seed = kDefaultModelSeed,
+                        const ModelChanges& changes = {});
 
-// A checkpoint folder or a bare config.json, which gets seeded weights, under `base`; or else "org/name" in the
-// Hugging Face cache.
+// A checkpoint folder or a bare config.json, which gets seeded weights, under `base`; or else "org/name" in
+// the Hugging Face cache.
 ModelSource open_path(const std::filesystem::path& path, uint64_t seed = kDefaultModelSeed,
                       const ModelChanges& changes = {}, const std::filesystem::path& base = {});
 
 // As open_path, or a preset's name.
-ModelSource open_model(const std::string& name, uint64_t seed = kDefaultModelSeed, const ModelChanges& changes = {});
+ModelSource open_model(const std::string& name, uint64_t seed = kDefaultModelSeed,
+                       const ModelChanges& changes = {});
 
 // As open_model, from the config alone: `weights` is null.
 ModelSource open_config(const std::string& name, const ModelChanges& changes = {});

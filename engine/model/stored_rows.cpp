@@ -10,11 +10,12 @@
 namespace cobatch {
 namespace {
 
-// A transposed row has one value in each stored row. A thread therefore reads a strip of many at once, and keeps
-// it, as it will most likely ask for the neighbours next.
+// A transposed row has one value in each stored row. A thread therefore reads a strip of many at once, and
+// keeps it, as it will most likely ask for the neighbours next.
 class Strips {
  public:
-  explicit Strips(const StoredTensor& tensor) : tensor_(tensor), inputs_(tensor.shape[1]), outputs_(tensor.shape[2]) {}
+  explicit Strips(const StoredTensor& tensor)
+      : tensor_(tensor), inputs_(tensor.shape[1]), outputs_(tensor.shape[2]) {}
 
   void read(size_t first_row, std::span<Bf16> rows) {
     Strip& strip = own_strip();
@@ -72,14 +73,19 @@ std::vector<uint8_t> read_bytes(const StoredTensor& tensor, size_t first, size_t
 }  // namespace
 
 RowReader plain_rows(const StoredTensor& tensor) {
-  return [&tensor](size_t first_row, std::span<Bf16> rows) { tensor.read_operands(first_row * tensor.shape.back(), rows); };
+  return [&tensor](size_t first_row, std::span<Bf16> rows) {
+    tensor.read_operands(first_row * tensor.shape.back(), rows);
+  };
 }
 
 RowReader transposed_rows(const StoredTensor& tensor) {
-  return [strips = std::make_shared<Strips>(tensor)](size_t first_row, std::span<Bf16> rows) { strips->read(first_row, rows); };
+  return [strips = std::make_shared<Strips>(tensor)](size_t first_row, std::span<Bf16> rows) {
+    strips->read(first_row, rows);
+  };
 }
 
-RowReader fp8_rows(const StoredTensor& codes, const StoredTensor& scales, WeightFormat format, size_t block_outputs) {
+RowReader fp8_rows(const StoredTensor& codes, const StoredTensor& scales, WeightFormat format,
+                   size_t block_outputs) {
   return [&codes, &scales, format, block_outputs](size_t first_row, std::span<Bf16> rows) {
     const size_t inputs = codes.shape.back();
     const size_t words = format.row_words(inputs);
@@ -87,7 +93,8 @@ RowReader fp8_rows(const StoredTensor& codes, const StoredTensor& scales, Weight
     std::vector<float> own_scales(format.groups(inputs));
     std::ranges::fill(rows, 0);
     for (size_t i = 0; i < rows.size() / words; ++i) {
-      if (i == 0 || (first_row + i) % block_outputs == 0) scales.read((first_row + i) / block_outputs * own_scales.size(), own_scales);
+      if (i == 0 || (first_row + i) % block_outputs == 0)
+        scales.read((first_row + i) / block_outputs * own_scales.size(), own_scales);
       const CodedRow row(format, inputs, rows.subspan(i * words, words));
       std::copy_n(&bytes[i * inputs], inputs, row.codes);
       for (size_t group = 0; group < own_scales.size(); ++group) row.set_fp8_scale(group, own_scales[group]);
@@ -105,7 +112,8 @@ RowReader mxfp4_rows(const StoredTensor& blocks, const StoredTensor& scales) {
     const std::vector<uint8_t> codes = read_bytes(blocks, first_row * inputs / 2, count * inputs / 2);
     const std::vector<uint8_t> exponents = read_bytes(scales, first_row * groups, count * groups);
     if (std::ranges::max(exponents) > kLargestMxExponent)
-      throw InputError("{}: tensor '{}' has a scale that is NaN or overflows", scales.file->path().string(), scales.name);
+      throw InputError("{}: tensor '{}' has a scale that is NaN or overflows", scales.file->path().string(),
+                       scales.name);
     for (size_t i = 0; i < count; ++i) {
       rows[(i + 1) * words - 1] = 0;  // an odd number of scales leaves a byte over
       const CodedRow row(kFormat, inputs, rows.subspan(i * words, words));
@@ -116,21 +124,24 @@ RowReader mxfp4_rows(const StoredTensor& blocks, const StoredTensor& scales) {
 }
 
 RowReader reordered(RowReader read, size_t row_words, std::function<size_t(size_t)> stored_row) {
-  return [read = std::move(read), row_words, stored_row = std::move(stored_row)](size_t first_row, std::span<Bf16> rows) {
+  return [read = std::move(read), row_words, stored_row = std::move(stored_row)](size_t first_row,
+                                                                                 std::span<Bf16> rows) {
     constexpr size_t kMostSpanned = 256;  // rows that lie this close come in one read
     const size_t end_row = first_row + rows.size() / row_words;
     std::vector<Bf16> spanned;
     for (size_t start = first_row, end = start; start < end_row; start = end) {
       size_t low = stored_row(start);
       size_t high = low;
-      for (; end < end_row && std::max(high, stored_row(end)) - std::min(low, stored_row(end)) < kMostSpanned; ++end) {
+      for (; end < end_row && std::max(high, stored_row(end)) - std::min(low, stored_row(end)) < kMostSpanned;
+           ++end) {
         low = std::min(low, stored_row(end));
         high = std::max(high, stored_row(end));
       }
       spanned.resize((high + 1 - low) * row_words);
       read(low, spanned);
       for (size_t row = start; row < end; ++row)
-        std::copy_n(&spanned[(stored_row(row) - low) * row_words], row_words, &rows[(row - first_row) * row_words]);
+        std::copy_n(&spanned[(stored_row(row) - low) * row_words], row_words,
+                    &rows[(row - first_row) * row_words]);
     }
   };
 }

@@ -12,7 +12,8 @@ RowReader plain_rows(const StoredTensor& tensor);
 RowReader transposed_rows(const StoredTensor& tensor);
 
 // `scales` has one value for each block of `block_outputs` by `format.group`.
-RowReader fp8_rows(const StoredTensor& codes, const StoredTensor& scales, WeightFormat format, size_t block_outputs);
+RowReader fp8_rows(const StoredTensor& codes, const StoredTensor& scales, WeightFormat format,
+                   size_t block_outputs);
 
 RowReader mxfp4_rows(const StoredTensor& blocks, const StoredTensor& scales);
 

@@ -28,7 +28,9 @@ class Keeper {
   virtual std::unique_ptr<Matrix> matrix(const MatrixRequest& request) = 0;
 
   // `expert_layer` is set for the biases of routed experts.
-  virtual Resident vector(std::span<const float> /*values*/, std::optional<size_t> /*expert_layer*/) { return {}; }
+  virtual Resident vector(std::span<const float> /*values*/, std::optional<size_t> /*expert_layer*/) {
+    return {};
+  }
 };
 
 // Joins named tensors into the matrices and vectors of the forward pass.
@@ -46,11 +48,15 @@ class Tensors {
 
   std::vector<float> values(const TensorSpec& spec);
   Resident keep(std::span<const float> values) { return keeper_.vector(values, std::nullopt); }
-  Resident norm(const std::string& name, size_t size, Role role = Role::kNorm) { return keep(values({name + ".weight", {size}, role})); }
+  Resident norm(const std::string& name, size_t size, Role role = Role::kNorm) {
+    return keep(values({name + ".weight", {size}, role}));
+  }
 
   // The parts' outputs, one part after another. Only products of the layers may be in FP8.
-  std::unique_ptr<Matrix> join(const std::vector<Part>& parts, size_t inputs, Role role = Role::kMatrix, bool in_layer = true);
-  Linear linear(const std::vector<Part>& parts, size_t inputs, bool biased = false, Role role = Role::kMatrix);
+  std::unique_ptr<Matrix> join(const std::vector<Part>& parts, size_t inputs, Role role = Role::kMatrix,
+                               bool in_layer = true);
+  Linear linear(const std::vector<Part>& parts, size_t inputs, bool biased = false,
+                Role role = Role::kMatrix);
 
   // A stack of these routed experts of a layer. `prefix` starts the names of its tensors.
   FeedForward experts(const std::string& prefix, size_t layer, std::span<const uint32_t> which);
@@ -66,8 +72,10 @@ class Tensors {
   WeightFormat common_format(const std::vector<TensorSpec>& specs) const;
   RowReader open(const TensorSpec& spec, WeightFormat format);
   RowReader open_joined(const std::vector<TensorSpec>& specs, WeightFormat format);
-  Linear separate_experts(const std::string& block, const std::vector<std::string_view>& names, MatrixShape shape, size_t layer, std::span<const uint32_t> which);
-  Linear stacked_experts(const std::string& name, bool gated, MatrixShape shape, size_t layer, std::span<const uint32_t> which);
+  Linear separate_experts(const std::string& block, const std::vector<std::string_view>& names,
+                          MatrixShape shape, size_t layer, std::span<const uint32_t> which);
+  Linear stacked_experts(const std::string& name, bool gated, MatrixShape shape, size_t layer,
+                         std::span<const uint32_t> which);
 
   const ModelConfig& config_;
   const WeightSource& weights_;

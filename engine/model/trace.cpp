@@ -5,12 +5,12 @@ namespace cobatch {
 std::vector<TracePoint> trace_points(const ModelConfig& config, const RoutingRule& rule) {
   std::vector<TracePoint> points{{0, Op::kEmbed}};
   const bool latent = config.latent.has_value();
- const bool sandwich = config.family->sandwich;
-for (uint32_t layer = 0; layer < config.layers.size(); ++layer) {
+  const bool sandwich = config.family->sandwich;
+  for (uint32_t layer = 0; layer < config.layers.size(); ++layer) {
     const bool experts = config.layers[layer].has_experts;
     const bool mlp = config.layers[layer].mlp_width > 0;
     const QkNorm qk_norm = config.attention(layer).qk_norm;
-const auto add = [&](bool present, std::initializer_list<Op> ops) {
+    const auto add = [&](bool present, std::initializer_list<Op> ops) {
       if (!present) return;
       for (const Op op : ops) points.push_back({layer, op});
     };

@@ -49,6 +49,14 @@ void Tracer::narrow(const Step& inner, const std::vector<bool>& entering) {
   }
 }
 
+std::vector<bool> Tracer::watched_rows() const {
+  std::vector<bool> watched(running_->rows());
+  for (const auto [row, running_row] : watched_) {
+    if (running_row != kSkipping) watched[running_row] = true;
+  }
+  return watched;
+}
+
 void Tracer::show(TracePoint point, ValuesOf values_of) {
   for (const auto [row, running_row] : watched_) {
     joined_.clear();

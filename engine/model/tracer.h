@@ -26,6 +26,8 @@ class Tracer {
   void narrow(const Step& inner, const std::vector<bool>& entering);
   void widen();
 
+  std::vector<bool> watched_rows() const;  // of the tensors
+
   void rows(Op op, ConstRows tensor);          // [step rows]
   void sampled_rows(Op op, ConstRows tensor);  // [step.sampled]
 

@@ -40,7 +40,7 @@ class WeightSource {
   virtual ~WeightSource() = default;
 
   virtual WeightFormat format(const TensorSpec& spec) const { return spec.format; }
-virtual RowReader matrix(const TensorSpec& spec) const = 0;
+  virtual RowReader matrix(const TensorSpec& spec) const = 0;
   virtual std::vector<float> vector(const TensorSpec& spec) const = 0;
 
   // A tensor that the model has no place for means that it would run as another model.
@@ -55,6 +55,7 @@ std::unique_ptr<WeightSource> seeded_weights(uint64_t seed);
 
 // The safetensors of a Hugging Face folder, sharded or not. Shards that hold only layers or towers which
 // the config leaves out may be absent.
-std::unique_ptr<WeightSource> checkpoint_weights(const std::filesystem::path& folder, const ModelConfig& config);
+std::unique_ptr<WeightSource> checkpoint_weights(const std::filesystem::path& folder,
+                                                 const ModelConfig& config);
 
 }  // namespace cobatch

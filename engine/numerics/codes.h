@@ -1,5 +1,5 @@
-// Weights of 8 or 4 bits, and the operands that they stand for. A product sees those operands alone, so a model
-// gives the bits of its bf16 expansion.
+// Weights of 8 or 4 bits, and the operands that they stand for. A product sees those operands alone, so a
+// model gives the bits of its bf16 expansion.
 #pragma once
 
 #include "engine/numerics/rounding.h"

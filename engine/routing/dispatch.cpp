@@ -41,7 +41,8 @@ void move_weights_to_inputs(Dispatch& dispatch, Dispatch& mix) {
   mix.uses.resize(dispatch.slots());
   mix.token_start.resize(dispatch.slots() + 1);
   std::iota(mix.token_start.begin(), mix.token_start.end(), 0U);
-  for (Dispatch::Use& use : dispatch.uses) mix.uses[use.slot] = {use.expert, dispatch.source[use.slot], std::exchange(use.weight, 1.0F)};
+  for (Dispatch::Use& use : dispatch.uses)
+    mix.uses[use.slot] = {use.expert, dispatch.source[use.slot], std::exchange(use.weight, 1.0F)};
 }
 
 }  // namespace cobatch

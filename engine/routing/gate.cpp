@@ -15,7 +15,8 @@ std::span<const uint32_t> Ranker::rank(std::span<const float> logits, size_t cou
   }
   candidates_.resize(scores_.size());
   for (size_t expert = 0; expert < scores_.size(); ++expert) {
-    candidates_[expert] = candidate(gate_.ranks_logits && bias_.empty() ? logits[expert] : biased_score(scores_, bias_, expert), expert);
+    candidates_[expert] = candidate(
+        gate_.ranks_logits && bias_.empty() ? logits[expert] : biased_score(scores_, bias_, expert), expert);
   }
   groups_.resize(gate_.groups);
   keep_best_groups(gate_, scores_, bias_, candidates_, groups_);

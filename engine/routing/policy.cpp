@@ -120,6 +120,9 @@ void set_scope(const RoutingOptions& options, const Policy& policy, RoutingRule&
   rule.group_size = options.chunk.value_or(options.sequences.value_or(own ? policy.group_size : 1));
 
   const bool causal = rule.scope == Scope::kRequest;
+  rule.budget = options.budget.value_or(Budget::kExpert);
+  need(!causal || rule.budget == Budget::kExpert,
+       "scope 'request' counts the slots of each expert, so it takes no budget by rank");
   rule.sweep = options.sweep.value_or(causal ? Sweep::kTokenMajor : policy.sweep);
   rule.priority = options.priority.value_or(causal ? Priority::kPosition : policy.priority);
   rule.padding = options.padding.value_or(causal ? Padding::kSkip : policy.padding);
@@ -166,9 +169,9 @@ void set_design(const RoutingOptions& options, RoutingRule& rule) {
       !rule.is_soft() || !(options.top_k || options.score || options.norm || options.groups || options.scale),
       "design '{}' gives every token all experts, so the gate's settings do not apply", name_of(rule.design));
   const bool about_slots = options.tries || options.scope || options.chunk || options.sequences ||
-                           options.sweep || options.priority;
+                           options.sweep || options.priority || options.budget;
   need(rule.capacity.limited() || !about_slots,
-       "tries, scope, sweep and priority need a capacity limit; give a policy");
+       "tries, scope, budget, sweep and priority need a capacity limit; give a policy");
 }
 
 }  // namespace

@@ -39,6 +39,7 @@ struct RoutingOptions {
   std::optional<double> factor, fraction, scale, thinning;
   std::optional<Score> score;
   std::optional<Formula> formula;
+  std::optional<Budget> budget{};
   std::optional<Scope> scope;
   std::optional<Layout> layout;
   std::optional<Sweep> sweep;

@@ -98,6 +98,8 @@ class Procedure {
         return flat_index / rule_.group_size;
       case Scope::kRequest:
         return sequence;
+      case Scope::kRank:
+        return flat_index / ceil_div(tokens_, input_.homes.ranks);
       case Scope::kBatch:
         break;
     }
@@ -161,8 +163,16 @@ class Procedure {
     return turns;
   }
 
+  // The account that an expert's slots are counted in.
+  size_t account_of(uint32_t expert) const {
+    if (rule_.budget == Budget::kExpert) return expert;
+    return input_.homes.of_experts.empty() ? 0 : input_.homes.of_experts[expert];
+  }
+
   void grant_slots() {
-    std::vector<uint32_t> load(routing_.experts);
+    std::vector<uint32_t> load(std::max(routing_.experts, input_.homes.ranks));
+    std::vector<uint32_t> sharers(load.size());
+    for (uint32_t expert = 0; expert < routing_.experts; ++expert) ++sharers[account_of(expert)];
     std::vector<uint32_t> kept(tokens_);
     uint32_t current_pool = UINT32_MAX;
     for (const Turn& turn : queue()) {
@@ -173,12 +183,13 @@ class Procedure {
         if (pool.id < input_.held.count) std::ranges::copy(input_.held[pool.id], load.begin());
       }
       Bid& bid = routing_.bids_of(token)[turn.rank];
+      const size_t account = account_of(bid.expert);
       if (kept[token] == rule_.most_kept(routing_.experts)) {
         bid.state = State::kUnused;
-      } else if (load[bid.expert] >= pool.slots) {
+      } else if (load[account] / sharers[account] >= pool.slots) {
         bid.state = State::kRefused;
       } else {
-        ++load[bid.expert];
+        ++load[account];
         ++kept[token];
       }
     }

@@ -20,6 +20,11 @@ struct TokenPlace {
 // The tokens from `first` on that belong to its sequence, without padding.
 size_t chunk_length(std::span<const TokenPlace> places, size_t first);
 
+struct RankHomes {
+  size_t ranks = 1;
+  std::span<const uint32_t> of_experts{};  // may be empty with one rank
+};
+
 struct RoutingInput {
   ConstRows logits;                    // [tokens][experts]
   std::span<const TokenPlace> places;  // [tokens], sequence by sequence
@@ -28,6 +33,7 @@ struct RoutingInput {
   RowsOf<const uint32_t> chosen{};     // if set: [sequences][top_k] experts, in place of each token's own
   size_t layer = 0;                    // layer and step key the random modes
   size_t step = 0;
+  RankHomes homes{};
 };
 
 // One token's claim on one expert.

@@ -15,9 +15,14 @@ constexpr auto enum_names(Score) { return spellings("softmax", "sigmoid"); }
 enum class Norm : uint8_t { kNone, kBefore, kAfter };
 constexpr auto enum_names(Norm) { return spellings("none", "before", "after"); }
 
-// Which tokens share slots. kRequest counts along one request's positions, across steps.
-enum class Scope : uint8_t { kBatch, kSequence, kChunk, kRequest };
-constexpr auto enum_names(Scope) { return spellings("batch", "sequence", "chunk", "request"); }
+// Which tokens share slots. kRequest counts along one request's positions, across steps. Under kRank
+// each rank has an equal run of the step's tokens.
+enum class Scope : uint8_t { kBatch, kSequence, kChunk, kRequest, kRank };
+constexpr auto enum_names(Scope) { return spellings("batch", "sequence", "chunk", "request", "rank"); }
+
+// Which experts share slots. Under kRank those of one rank put theirs together.
+enum class Budget : uint8_t { kExpert, kRank };
+constexpr auto enum_names(Budget) { return spellings("expert", "rank"); }
 
 enum class Layout : uint8_t { kSequenceMajor, kTimeMajor };
 constexpr auto enum_names(Layout) { return spellings("sequence-major", "time-major"); }
@@ -55,11 +60,11 @@ struct Gate {
   size_t top_k = 0;
   Score score = Score::kSoftmax;
   Norm norm = Norm::kNone;
-  size_t groups = 1;       // equal runs of experts
-  size_t kept_groups = 1;  // a token chooses only within this many of them
-  size_t group_best = 1;   // a group's score is the sum of this many of its best experts
-  float scale = 1.0F;      // applied to the weights last
- bool ranks_logits = false;  // without a bias; large logits all have a sigmoid of 1
+  size_t groups = 1;          // equal runs of experts
+  size_t kept_groups = 1;     // a token chooses only within this many of them
+  size_t group_best = 1;      // a group's score is the sum of this many of its best experts
+  float scale = 1.0F;         // applied to the weights last
+  bool ranks_logits = false;  // without a bias; large logits all have a sigmoid of 1
 };
 
 struct RoutingRule {
@@ -79,8 +84,12 @@ struct RoutingRule {
   float bias_update = 0.0F;  // how far each step moves an expert's bias toward an even load
   Design design = Design::kTokenChoice;
   double depth_share = 0.125;  // of a prompt's tokens that enter a Mixture of Depths layer
+  Budget budget = Budget::kExpert;
 
   bool is_soft() const { return design == Design::kSoftSequence || design == Design::kSoftBatch; }
+  bool counts_by_rank() const {
+    return capacity.limited() && (scope == Scope::kRank || budget == Budget::kRank);
+  }
   bool skips_layers() const { return design == Design::kDepths || design == Design::kDepthsCausal; }
 
   size_t tries(size_t experts) const { return experts_choose ? experts : gate.top_k + spare_tries; }

@@ -12,10 +12,11 @@ namespace {
 class Server {
  public:
   Server(const Model& model, EngineParts& parts, std::span<const Request> requests, Observer& observer)
-      : end_tokens_(model.config.end_tokens), parts_(parts),
+      : end_tokens_(model.config.end_tokens),
+        parts_(parts),
         observer_(observer),
         paging_(model.config, parts, requests),
-        forward_(model, *parts.ops, *parts.router, observer) {
+        forward_(model, *parts.ops, *parts.router, observer, parts.dispatcher.get()) {
     for (const Request& request : requests) sequences_.push_back({&request, request.prompt});
   }
 
@@ -130,7 +131,7 @@ class Server {
       observer_.on_sample(rows[i], sample);
       sequence.tokens.push_back(sample.token);
       sequence.ended = sequence.request->stops_at_end && std::ranges::count(end_tokens_, sample.token) > 0;
- if (i + 1 == logits.count || sequence.ended) break;
+      if (i + 1 == logits.count || sequence.ended) break;
       const bool accepted = sample.token == sequence.drafts[i];
       observer_.on_event(request, accepted ? Event::kDraftAccepted : Event::kDraftRejected, 1);
       if (!accepted) break;
@@ -138,7 +139,7 @@ class Server {
   }
 
   std::span<const Token> end_tokens_;
-EngineParts& parts_;
+  EngineParts& parts_;
   Observer& observer_;
   Paging paging_;
   Forward forward_;

@@ -16,8 +16,6 @@ class KvCache {
 
   std::span<const LayerCache> layers() const { return layers_; }
 
-  
-
  private:
   Buffer storage_;
   std::vector<uint32_t> routing_log_;

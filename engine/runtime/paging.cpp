@@ -60,16 +60,16 @@ void Paging::release(Sequence& sequence) {
 void Paging::poison(std::span<const uint32_t> pages) {
   if (pages.empty()) return;
   size_t width = 0;
- for (const LayerCache& layer : cache_.layers()) width = std::max(width, layer.kv.shape.width());
+  for (const LayerCache& layer : cache_.layers()) width = std::max(width, layer.kv.shape.width());
   const Buffer buffer = parts_.ops->allocate(width * sizeof(float));
   const Rows row{buffer.as<float>(), 1, width};
   parts_.ops->combine({}, {{}, {}, {0, 0}, {}}, {}, {}, row);  // zeros
   parts_.ops->scale(Scaling::kDivide, row, 0.0F);
   const Segment segment{0, 0, pages.size() * parts_.page_size, 0, pages};
   for (const LayerCache& layer : cache_.layers()) {
-const ConstRows everywhere{row.data, segment.rows, layer.kv.shape.width(), 0};
+    const ConstRows everywhere{row.data, segment.rows, layer.kv.shape.width(), 0};
     parts_.ops->store_kv(everywhere, everywhere, {&segment, 1}, layer.kv);
-}
+  }
 }
 
 }  // namespace cobatch

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "engine/kernels/ops.h"
+#include "engine/ranks/dispatcher.h"
 #include "engine/routing/router.h"
 #include "engine/runtime/padding.h"
 #include "engine/runtime/page_allocator.h"
@@ -26,6 +26,8 @@ struct EngineParts {
   size_t page_size = kDefaultPageSize;
   CacheState cache_state = CacheState::kFresh;
   bool cache_prefixes = false;
+  RankLayout layout{};                       // what `ops` and `dispatcher` were made for
+  std::unique_ptr<Dispatcher> dispatcher{};  // null if the experts run in the forward pass itself
 };
 
 }  // namespace cobatch

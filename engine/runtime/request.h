@@ -40,7 +40,7 @@ struct Request {
   Sampling sampling{};
   Script script{};
   std::vector<Token> guesses{};  // at the answer; they stand in for a draft model
- bool stops_at_end = false;  // the model's end token is then the last of the answer
+  bool stops_at_end = false;     // the model's end token is then the last of the answer
 
   bool operator==(const Request&) const = default;
 
@@ -56,7 +56,7 @@ struct Sequence {
   std::vector<uint32_t> pages{};  // of the cache
   std::vector<Token> drafts{};    // guesses at what follows `tokens`, for this step only
   bool cancelled = false;
- bool ended = false;  // by an end token
+  bool ended = false;  // by an end token
 
   size_t generated() const { return tokens.size() - request->prompt.size(); }
   size_t pending() const { return tokens.size() + drafts.size() - computed; }

@@ -1,3 +1,6 @@
 #include "harness/cli/commands.h"
+#include "harness/ranks/launch.h"
 
-int main(int argc, char** argv) { return cobatch::run_program(argc, argv); }
+int main(int argc, char** argv) {
+  return cobatch::launch([&] { return cobatch::run_program(argc, argv); });
+}

@@ -6,7 +6,6 @@ import unittest
 
 from support import CHECKPOINTS, CliTest
 
-
 FAMILIES = sorted(path.name for path in CHECKPOINTS.iterdir())
 
 

@@ -3,7 +3,9 @@
 #include <numeric>
 
 #include "engine/kernels/cuda/products.h"
+#include "engine/routing/choice.h"
 #include "tests/cuda/support.h"
+#include "tests/support/coded.h"
 
 namespace cobatch {
 namespace {
@@ -61,13 +63,31 @@ TEST_CASE("CUDA products of all experts at once") {
       dispatch.expert_start.push_back(dispatch.slots());
     }
   }
+  const std::vector<float> bias = draws.values(seed % 3 == 0 ? shape.stack * shape.outputs : 0);
   const ExpertInput input = draws.coin() ? ExpertInput::kTokens : ExpertInput::kSlots;
   const std::vector<float> weights = draws.values(shape.size());
   const std::vector<float> x =
       draws.values((input == ExpertInput::kTokens ? 6 : dispatch.slots()) * shape.inputs);
   check_same_bits([&](Rig& rig) {
     const Rows y = rig.output(dispatch.slots(), shape.outputs);
-    rig->expert_matmul(rig.put(x, shape.inputs), input, dispatch, rig.pack(shape, weights), y);
+    rig->expert_matmul(rig.put(x, shape.inputs), input, dispatch, rig.pack(shape, weights), rig.put(bias), y);
+    return rig.get(y);
+  });
+}
+
+TEST_CASE("CUDA products of FP8 and MXFP4 weights") {
+  const uint64_t seed = GENERATE(range(0, 12));
+  CAPTURE(seed);
+  Draws draws(seed);
+  const CodedWeights weights(draws, {draws.one_of<size_t>({5, 37}), draws.one_of<size_t>({9, 96, 290}), 2});
+  uint32_t rows = draws.between(2, 9);
+  while (seed % 2 == 0 && !takes_many_rows(weights.shape, rows)) rows += 32;
+  const Dispatch dispatch{{0, 1, rows}, std::vector<uint32_t>(rows), {}, {}};
+  const std::vector<float> x = draws.values(rows * weights.shape.inputs);
+  check_same_bits([&](Rig& rig) {
+    const Rows y = rig.output(rows, weights.shape.outputs);
+    rig->expert_matmul(rig.put(x, weights.shape.inputs), ExpertInput::kSlots, dispatch,
+                       rig.pack(weights.source()), {}, y);
     return rig.get(y);
   });
 }
@@ -82,13 +102,14 @@ TEST_CASE("adaptive CUDA products are exact where no order can round") {
   const MatrixShape stack{37, 75, 3};
   const std::vector<float> weights = integers(stack.size());
   const std::vector<float> x = integers(4 * stack.inputs);
-  const std::vector<float> bias = integers(stack.outputs);
+  const std::vector<float> bias = integers(stack.stack * stack.outputs);
   const Dispatch dispatch{{0, 1, 1, 4}, {2, 0, 3, 1}, {}, {}};
   const auto work = [&](Rig& rig) {
     const Rows y = rig.output(8, stack.outputs);
     const Rows in = rig.put(x, stack.inputs);
     rig->matmul(in, rig.pack({stack.outputs, stack.inputs}, weights), rig.put(bias), y.rows(0, 4));
-    rig->expert_matmul(in, ExpertInput::kTokens, dispatch, rig.pack(stack, weights), y.rows(4, 4));
+    rig->expert_matmul(in, ExpertInput::kTokens, dispatch, rig.pack(stack, weights), rig.put(bias),
+                       y.rows(4, 4));
     return rig.get(y);
   };
   check_same_bits(work, KernelMode::kAdaptive);
@@ -117,10 +138,17 @@ TEST_CASE("CUDA row-wise ops") {
   });
   check_op([&](Rig& rig, Rows x, Rows angles, Rows) { rig->rope(x, angles); });
   check_op([&](Rig& rig, Rows x, Rows other, Rows y) {
-    rig->divide(x, 0.007F);  // past both ends of exp
+    rig->scale(Scaling::kDivide, x, 0.007F);  // past both ends of exp
     rig->activate(Activation::kSilu, x, y);
     rig->add(other, 0.3F, y);
   });
+  for (const Activation activation : {Activation::kGelu, Activation::kClampedSilu}) {
+    check_op([&](Rig& rig, Rows x, Rows, Rows y) {
+      rig->scale(Scaling::kMultiply, x, 20);
+      rig->activate(activation, x, y);
+      rig->scale(Scaling::kSoftCap, x, 3);
+    });
+  }
   check_op([&](Rig& rig, Rows, Rows, Rows y) {
     rig->embed(rig.pack({6, y.width}, values), std::vector<Token>{5, 0, 5}, 1.7F, y);
   });
@@ -141,6 +169,8 @@ struct PagedStep {
   size_t rows[2];
   std::vector<float> keys_and_values{};
   std::vector<float> queries{};
+  Sight sight{};
+  std::vector<float> sinks{};
 
   void fill(Draws& draws) {
     keys_and_values = draws.values((cached[0] + cached[1] + step_rows()) * 2 * shape.width());
@@ -165,11 +195,11 @@ struct PagedStep {
                            {1, rows[0] + 1, rows[1], cached[1], tables[1]}};
     store(all.rows(0, cached[0] + cached[1]), earlier);
     store(all.rows(cached[0] + cached[1], step_rows()), now);
-    const Rows y = rig.output(step_rows(), heads * shape.head_dim);
-    rig->attention(rig.put(queries, y.width), now, cache, 0.9F, y);
+    const Rows y = rig.output(step_rows(), heads * shape.value_dim());
+    rig->attention(rig.put(queries, heads * shape.head_dim), now, cache, {0.9F, sight, rig.put(sinks)}, y);
 
     std::vector<float> result = rig.get(y);
-    std::vector<Bf16> entry(2 * shape.width());
+    std::vector<Bf16> entry(shape.entry_values());
     rig->load_kv(cache, now[0], cached[0], entry);
     for (const Bf16 value : entry) result.push_back(widen(value));
     return result;
@@ -177,7 +207,7 @@ struct PagedStep {
 };
 
 TEST_CASE("CUDA attention") {
-  const uint64_t seed = GENERATE(range(0, 24));
+  const uint64_t seed = GENERATE(range(0, 48));
   CAPTURE(seed);
   Draws draws(seed);
   PagedStep step{
@@ -187,7 +217,12 @@ TEST_CASE("CUDA attention") {
       {draws.one_of<size_t>({1, 3, 20}), draws.between(1, 2)}};
   if (seed < 2) step = {{1, seed == 0 ? 260U : 4U}, seed == 0 ? 2U : 19U, {9, 0}, {3, 1}};
   // Enough tiles that each takes its blocks of keys in turn.
-  if (seed == 2) step = {{2, 6}, 10, {505, 0}, {4 * cuda::device().multiprocessors(), 1}};
+  if (seed % 22 == 2) step = {{2, 6}, 10, {505, 0}, {4 * cuda::device().multiprocessors(), 1}};
+  if (seed >= 24) {
+    (draws.coin() ? step.sight.window : step.sight.chunk) = draws.one_of<size_t>({1, 2, 9, 255, 300});
+    step.sinks = draws.values(draws.coin() ? step.heads : 0);
+    if (draws.coin()) step.shape.latent = round_up(step.shape.head_dim / 2, 2);
+  }
   step.fill(draws);
   check_same_bits([&](Rig& rig) { return step.run(rig); },
                   seed % 4 == 3 ? KernelMode::kAdaptive : KernelMode::kInvariant);
@@ -215,7 +250,8 @@ TEST_CASE("the device routes as the host does") {
   Gate gate{.score = draws.coin() ? Score::kSoftmax : Score::kSigmoid,
             .norm = static_cast<Norm>(draws.between(0, 2)),
             .groups = draws.one_of<size_t>({1, 4}),
-            .scale = 2.5F};
+            .scale = 2.5F,
+            .ranks_logits = seed % 5 == 0};
   const auto group_size = draws.one_of<size_t>({1, 3, 8, 33});
   const size_t experts = gate.groups * group_size;
   gate.kept_groups = draws.between(1, gate.groups);
@@ -226,6 +262,7 @@ TEST_CASE("the device routes as the host does") {
   for (float& logit : logits)
     logit = seed % 2 == 0 ? std::round(4 * logit) : 4 * logit;  // with ties, and without
   const std::vector<float> bias = draws.values(seed % 3 == 0 ? experts : 0);
+  const std::vector<float> scales = draws.values(seed % 4 == 0 ? experts : 0);
   const std::vector<float> x = draws.values(places.size() * 3);
   const std::vector<float> weights = draws.values(experts * 2 * 3);
 
@@ -234,18 +271,20 @@ TEST_CASE("the device routes as the host does") {
     Routing routing;
     std::vector<Dispatch::Use> uses;
     if (DeviceLink* link = rig->link()) {
-      const DeviceLink::Routed routed = link->route(gate, rig.put(logits, experts), rig.put(bias), dispatch);
+      const DeviceLink::Routed routed =
+          link->route(gate, rig.put(logits, experts), rig.put(bias), rig.put(scales), dispatch);
       link->wait();
       routing.bids.assign(routed.bids.data, routed.bids.data + dispatch.slots());
       uses.assign(routed.uses.data, routed.uses.data + dispatch.slots());
     } else {
       route({.gate = gate}, {{logits.data(), places.size(), experts}, places, bias}, routing);
+      scale_by_expert(scales, routing.bids);
       dispatch.assign(routing);
       uses = dispatch.uses;
     }
     const Rows slots = rig.output(dispatch.slots(), 2);
     const Rows y = rig.output(places.size(), 2);
-    rig->expert_matmul(rig.put(x, 3), ExpertInput::kTokens, dispatch, rig.pack({2, 3, experts}, weights),
+    rig->expert_matmul(rig.put(x, 3), ExpertInput::kTokens, dispatch, rig.pack({2, 3, experts}, weights), {},
                        slots);
     rig->combine(slots, dispatch, {}, {}, y);
     std::vector<float> all = rig.get(y);

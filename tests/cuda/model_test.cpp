@@ -59,6 +59,15 @@ TEST_CASE("a whole model gives the CPU's hash on CUDA, wherever its experts are"
   }
 }
 
+TEST_CASE("each family gives the CPU's hash on CUDA") {
+  const std::string_view name = GENERATE(from_range(kSmallFamilies));
+  CAPTURE(name);
+  const Workload work(small_family(name));
+  const std::string expected = work.hash({});
+  CHECK(work.hash(kCuda) == expected);
+  CHECK(work.hash({Backend::kCuda, Placement::kAllLayers}) == expected);
+}
+
 TEST_CASE("a long prompt gives the CPU's hash on CUDA") {
   Workload work(seeded(kNarrowModel));
   work.prompt = 259;

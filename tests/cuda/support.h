@@ -55,8 +55,10 @@ class Rig {
       const float* first = &weights[(index * shape.outputs + output) * shape.inputs];
       for (size_t i = 0; i < rows.size(); ++i) rows[i] = to_operand(first[i]);
     };
-    return *matrices_.emplace_back(ops_->pack({shape, read}));
+    return pack({shape, read});
   }
+
+  const Matrix& pack(const MatrixSource& source) { return *matrices_.emplace_back(ops_->pack(source)); }
 
  private:
   std::unique_ptr<Ops> ops_;

@@ -8,8 +8,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   cobatch_tests(cuda cuda_shim cobatch_tracing)
 
   # The real program with the shim for its GPU, for cli/test_cuda.py.
-  add_executable(cobatch_on_shim ${PROJECT_SOURCE_DIR}/harness/cli/main.cpp)
-  target_link_libraries(cobatch_on_shim PRIVATE cuda_shim cobatch_harness)
+  add_executable(cobatch_on_shim)
+  target_link_libraries(cobatch_on_shim PRIVATE cuda_shim cobatch_main)
 endif()
 
 if(COBATCH_NVCC)

@@ -63,7 +63,8 @@ struct EightLaneNorm final : FaultyOps {
 
 struct BusyExpertKernel final : FaultyOps {
   using FaultyOps::FaultyOps;
-  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights, std::span<const float> bias, Rows y) override {
+  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights,
+                     std::span<const float> bias, Rows y) override {
     FaultyOps::expert_matmul(x, input, dispatch, weights, bias, y);
     std::vector<float> other;
     for (size_t expert = 0; expert + 1 < dispatch.expert_start.size(); ++expert) {
@@ -108,7 +109,8 @@ struct RetiledAttention final : FaultyOps {
     size_t threshold;
   };
 
-  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, const AttentionRule& rule, Rows y) override {
+  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache,
+                 const AttentionRule& rule, Rows y) override {
     FaultyOps::attention(queries, segments, cache, rule, y);
     for (const Segment& segment : segments) {
       const size_t hit = hits.try_emplace(segment.request, segment.cached).first->second;
@@ -122,7 +124,8 @@ struct RetiledAttention final : FaultyOps {
           const auto own = [&](auto rows) {
             return rows[segment.first_row + row].subspan(head * cache.shape.head_dim, cache.shape.head_dim);
           };
-          attend(own(queries), cache, segment, head / (y.width / cache.shape.width()), keys, tiling, rule.scale, own(y));
+          attend(own(queries), cache, segment, head / (y.width / cache.shape.width()), keys, tiling,
+                 rule.scale, own(y));
         }
       }
     }
@@ -182,7 +185,8 @@ struct ReorderedCombine final : FaultyOps {
 // for each tile of that many rows of a buffer that is never cleared.
 struct SharedScale final : FaultyOps {
   using FaultyOps::FaultyOps;
-  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights, std::span<const float> bias, Rows y) override {
+  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights,
+                     std::span<const float> bias, Rows y) override {
     if (input == ExpertInput::kSlots) {
       FaultyOps::expert_matmul(x, input, dispatch, weights, bias, y);
       return;
@@ -208,7 +212,8 @@ struct SharedScale final : FaultyOps {
 
 struct MaskByMultiplying final : FaultyOps {
   using FaultyOps::FaultyOps;
-  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, const AttentionRule& rule, Rows y) override {
+  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache,
+                 const AttentionRule& rule, Rows y) override {
     FaultyOps::attention(queries, segments, cache, rule, y);
     for (const Segment& segment : segments) {
       const size_t end = segment.cached + segment.rows;
@@ -221,7 +226,8 @@ struct MaskByMultiplying final : FaultyOps {
 // Lets `change` alter the segments that attention is told of.
 struct MisreadSegments final : FaultyOps {
   using FaultyOps::FaultyOps;
-  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, const AttentionRule& rule, Rows y) override {
+  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache,
+                 const AttentionRule& rule, Rows y) override {
     std::vector<Segment> misread(segments.begin(), segments.end());
     change(misread, cache.shape.page_size);
     FaultyOps::attention(queries, misread, cache, rule, y);

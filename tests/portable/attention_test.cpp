@@ -14,6 +14,9 @@ struct Attention {
 
   size_t length, queries, heads, kv_heads, head_dim;
   std::vector<float> q, k, v;
+  size_t latent = 0;
+  Sight sight;
+  std::vector<float> sinks;
 
   explicit Attention(Draws& draws)
       : length(draws.one_of<size_t>({1, 2, 17, 64, 65, 255, 256, 257, 530})),
@@ -27,9 +30,19 @@ struct Attention {
     v = draws.values(k.size());
   }
 
+  void add_features(Draws& draws) {
+    (draws.coin() ? sight.window : sight.chunk) = draws.one_of<size_t>({0, 1, 2, 9, 64, 255, 300});
+    if (draws.coin()) sinks = draws.values(heads);
+    if (draws.coin()) return;
+    latent = round_up(head_dim / 2, 2);
+    v = k;
+  }
+
+  size_t value_dim() const { return latent > 0 ? latent : head_dim; }
+
   // In steps of `chunk` rows, on scattered pages that start full of NaN.
   std::vector<float> run(Ops& ops, size_t page_size, size_t chunk) const {
-    const KvShape shape{kv_heads, head_dim, page_size};
+    const KvShape shape{kv_heads, head_dim, page_size, latent};
     std::vector<uint32_t> pages(ceil_div(length, page_size));
     std::iota(pages.rbegin(), pages.rend(), 0U);
     std::vector<Bf16> storage(pages.size() * shape.page_values(), 0x7fc0);
@@ -41,28 +54,33 @@ struct Attention {
       ops.store_kv(part(k), part(v), {&segment, 1}, cache);
     };
     store({0, 0, length - queries, 0, pages});
-    std::vector<float> y(q.size());
+    std::vector<float> y(queries * heads * value_dim());
     for (size_t first = 0; first < queries; first += chunk) {
       const Segment segment{0, 0, std::min(chunk, queries - first), length - queries + first, pages};
       store(segment);
       ops.attention(ConstRows{q.data(), queries, heads * head_dim}.rows(first, segment.rows), {&segment, 1},
-                    cache, kScale, Rows{y.data(), queries, heads * head_dim}.rows(first, segment.rows));
+                    cache, {kScale, sight, sinks},
+                    Rows{y.data(), queries, heads * value_dim()}.rows(first, segment.rows));
     }
     return y;
   }
 
   std::vector<double> exact(size_t query, size_t head) const {
     const auto operand = [](float value) { return double{widen(to_operand(value))}; };
-    std::vector<double> out(head_dim);
-    double total = 0;
-    for (size_t key = 0; key <= length - queries + query; ++key) {
+    std::vector<double> out(value_dim());
+    double total = sinks.empty() ? 0 : std::exp(sinks[head]);
+    const size_t own = length - queries + query;
+    for (size_t key = 0; key <= own; ++key) {
+      if ((sight.window > 0 && own - key >= sight.window) ||
+          (sight.chunk > 0 && key / sight.chunk != own / sight.chunk))
+        continue;
       const size_t entry = (key * kv_heads + head / (heads / kv_heads)) * head_dim;
       double score = 0;
       for (size_t dim = 0; dim < head_dim; ++dim)
         score += operand(q[(query * heads + head) * head_dim + dim]) * operand(k[entry + dim]);
       const double weight = std::exp(score * kScale);
       total += weight;
-      for (size_t dim = 0; dim < head_dim; ++dim) out[dim] += weight * operand(v[entry + dim]);
+      for (size_t dim = 0; dim < out.size(); ++dim) out[dim] += weight * operand(v[entry + dim]);
     }
     for (double& value : out) value /= total;
     return out;
@@ -70,10 +88,11 @@ struct Attention {
 };
 
 TEST_CASE("attention gives the scalar kernel's bits for any pages and chunks, and is accurate") {
-  const uint64_t seed = GENERATE(range(0, 40));
+  const uint64_t seed = GENERATE(range(0, 80));
   CAPTURE(seed);
   Draws draws(seed);
-  const Attention attention(draws);
+  Attention attention(draws);
+  if (seed >= 40) attention.add_features(draws);
   const KernelMode mode = seed % 3 == 0 ? KernelMode::kAdaptive : KernelMode::kInvariant;
   const std::vector<float> expected =
       attention.run(*make_cpu_ops(Isa::kScalar, mode, Team(1)), 16, attention.queries);
@@ -105,6 +124,22 @@ TEST_CASE("a later token's NaN does not reach earlier ones") {
   clean.resize((attention.queries - 1) * attention.heads * attention.head_dim);
   poisoned.resize(clean.size());
   CHECK(bits(poisoned) == bits(clean));
+}
+
+TEST_CASE("a NaN that has left the window reaches no token") {
+  const Isa isa = GENERATE(from_range(available_isas()));
+  Draws draws(1);
+  Attention attention(draws);
+  while (attention.queries < 20) attention = Attention(draws);
+  attention.sight.window = 5;
+  const auto ops = make_cpu_ops(isa, KernelMode::kInvariant, Team(1));
+  const std::vector<float> clean = attention.run(*ops, 16, 20);
+  const size_t entry = (attention.length - 20) * attention.kv_heads * attention.head_dim;
+  attention.v[entry] = attention.k[entry] = std::nanf("");
+  const std::vector<float> poisoned = attention.run(*ops, 16, 20);
+  const size_t row = attention.heads * attention.head_dim;
+  CHECK(std::isnan(poisoned[4 * row]));
+  CHECK(bits(std::span(poisoned).subspan(5 * row)) == bits(std::span(clean).subspan(5 * row)));
 }
 
 }  // namespace

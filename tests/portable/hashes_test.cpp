@@ -37,5 +37,24 @@ TEST_CASE("a whole model gives the same hash on every instruction set and thread
   }
 }
 
+TEST_CASE("a whole model of each family gives the same hash on every instruction set") {
+  using Row = std::pair<std::string, std::string>;
+  const Row golden = GENERATE(values<Row>({{"latent", "6721de6ff69ab48d5e7220cdf20a9963"},
+                                           {"fp8", "93447127514109509c2f2bfa66a71e47"},
+                                           {"mxfp4", "b9354b736d3a020b4104e5d1722c965f"},
+                                           {"chunks", "68a0be9f9602337c4055c248ab2ca6fe"},
+                                           {"sandwich", "3037732a2fbd7168103228cf2f0a16f5"},
+                                           {"upcycled", "530237afbbec630f8784680080f1a5f0"}}));
+  const ModelSource source = small_family(golden.first);
+  const EngineTarget target(load_model(source, {}), {.routing = {.gate = source.config.gate}}, {});
+  const std::vector<Member> probe{{"probe", {Draws(1).tokens(9, source.config.vocab), 3}, 0}};
+  for (const Isa isa : available_isas()) {
+    CAPTURE(golden.first, name_of(isa));
+    const Run run = target.run(probe, {2, isa});
+    CHECK_FALSE(run.traces[0].non_finite);
+    CHECK(digest(run.traces, target.points()).everything.hex() == golden.second);
+  }
+}
+
 }  // namespace
 }  // namespace cobatch

@@ -2,7 +2,7 @@
 
 #include "engine/kernels/cpu/isa.h"
 #include "tests/support/catch.h"
-#include "tests/support/draws.h"
+#include "tests/support/coded.h"
 
 namespace cobatch {
 namespace {
@@ -14,10 +14,12 @@ struct Product {
   std::vector<float> weights;
   std::vector<float> x;
   std::vector<float> bias{};
+  const CodedWeights* coded = nullptr;  // in place of `weights`
 
   size_t rows() const { return x.size() / shape.inputs; }
 
   std::unique_ptr<Matrix> pack(Ops& ops) const {
+    if (coded != nullptr) return ops.pack(coded->source());
     return ops.pack({shape, [&](size_t index, size_t output, std::span<Bf16> rows) {
                        const float* first = &weights[(index * shape.outputs + output) * shape.inputs];
                        for (size_t i = 0; i < rows.size(); ++i) rows[i] = to_operand(first[i]);
@@ -93,6 +95,23 @@ TEST_CASE("products give the scalar kernel's bits, and are accurate") {
     inaccurate += expected[row * (outputs + 1) + outputs] == kGuard ? 0 : 1;
   }
   CHECK(inaccurate == 0);
+}
+
+TEST_CASE("FP8 and MXFP4 weights give the bits of their bf16 expansion") {
+  const uint64_t seed = GENERATE(range(0, 40));
+  CAPTURE(seed);
+  Draws draws(seed);
+  Product product = draw_product(draws);
+  if (seed % 2 == 0) product.x.resize(product.shape.inputs);
+  const CodedWeights coded(draws, product.shape);
+  product.weights = coded.values;
+  const KernelMode mode = seed % 3 == 0 ? KernelMode::kAdaptive : KernelMode::kInvariant;
+  const std::vector<float> expected = product.run(available_isas().back(), mode);
+  product.coded = &coded;
+  for (const Isa isa : available_isas()) {
+    CAPTURE(name_of(isa), name_of(coded.format.encoding));
+    CHECK(bits(product.run(isa, mode, 2)) == bits(expected));
+  }
 }
 
 TEST_CASE("only adaptive products follow the number of rows") {

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numbers>
 
 #include "engine/kernels/cpu/isa.h"
 #include "tests/support/catch.h"
@@ -48,6 +49,28 @@ TEST_CASE("row-wise ops give the same bits everywhere, and are accurate") {
       return x[row][i] / (1 + std::exp(-double{x[row][i]})) * x[row][width + i];
     };
     check_op(width, [&](Ops& ops, Rows y) { ops.activate(Activation::kSilu, x, y); }, exact, 3e-7);
+  }
+  SECTION("the other activations, and the soft cap") {
+    std::vector<float> large = values;
+    for (float& value : large) value *= 20;
+    const ConstRows z{large.data(), kRows, 2 * width};
+    const auto gelu = [&](size_t row, size_t i) {
+      const double gate = z[row][i];
+      return gate / 2 *
+             (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (gate + 0.044715 * gate * gate * gate))) *
+             z[row][width + i];
+    };
+    check_op(width, [&](Ops& ops, Rows y) { ops.activate(Activation::kGelu, z, y); }, gelu, 5e-5);
+    const auto clamped = [&](size_t row, size_t i) {
+      const double gate = std::min(z[row][i], 7.0F);
+      return gate / (1 + std::exp(-1.702 * gate)) * (std::clamp(z[row][width + i], -7.0F, 7.0F) + 1);
+    };
+    check_op(width, [&](Ops& ops, Rows y) { ops.activate(Activation::kClampedSilu, z, y); }, clamped, 2e-5);
+    const auto cap = [&](Ops& ops, Rows y) {
+      ops.add(z, 1, y);
+      ops.scale(Scaling::kSoftCap, y, 5);
+    };
+    check_op(2 * width, cap, [&](size_t row, size_t i) { return 5 * std::tanh(z[row][i] / 5.0); }, 2e-6);
   }
   SECTION("rope") {
     const ConstRows angles{weight.data(), kRows, 2 * width};

@@ -39,7 +39,8 @@ class Attender {
 
   void run(const AttentionCall& call, const AttentionTask& task) {
     if (attend(call, task) || task.tokens == 1) return;
-    // A token gives a value that it does not see weight 0, but 0 * NaN is NaN. Alone, it never meets that value.
+    // A token gives a value that it does not see weight 0, but 0 * NaN is NaN. Alone, it never meets that
+    // value.
     for (size_t token = 0; token < task.tokens; ++token) {
       attend(call, {task.segment, task.kv_head, task.first_head, task.heads, task.first_token + token, 1});
     }
@@ -118,13 +119,13 @@ class Attender {
     std::array<SoftmaxTerms, kMaxQueries> terms;
     for (size_t row = 0; row < rows; ++row) {
       const size_t token = (first + row) / task.heads;
-const size_t visible = std::min(keys, first_position + token + 1 - start);
+      const size_t visible = std::min(keys, first_position + token + 1 - start);
       const std::span<float> own(scores + row * kScoreStride, visible);
       const float scale = call.rule.scale;
 #pragma omp simd
       for (size_t i = 0; i < visible; ++i) own[i] *= scale;
       std::ranges::fill(own.first(unseen(token)), -math::kInfinity);
-terms[row] = exponentiate(own);
+      terms[row] = exponentiate(own);
       make_operands(own, probability_rows_[row]);
       std::fill(probability_rows_[row] + visible, probability_rows_[row] + round_up(keys, 2), Operand{0});
     }
@@ -148,11 +149,13 @@ terms[row] = exponentiate(own);
   }
 
   template <class T>
-  static HWY_INLINE std::span<T> head_of(RowsOf<T> tensor, size_t width, const AttentionTask& task, size_t row) {
+  static HWY_INLINE std::span<T> head_of(RowsOf<T> tensor, size_t width, const AttentionTask& task,
+                                         size_t row) {
     const size_t token = task.segment->first_row + task.first_token + row / task.heads;
     return tensor[token].subspan((task.first_head + row % task.heads) * width, width);
   }
-  static HWY_INLINE std::span<float> output_of(const AttentionCall& call, const AttentionTask& task, size_t row) {
+  static HWY_INLINE std::span<float> output_of(const AttentionCall& call, const AttentionTask& task,
+                                               size_t row) {
     return head_of(call.y, call.cache.shape.value_dim(), task, row);
   }
 
@@ -175,8 +178,8 @@ terms[row] = exponentiate(own);
   }
 
   // panel = [positions / 2][dims], with zeros for the first `unseen` positions
-  void gather_values(const KvPages& cache, const AttentionTask& task, size_t start, size_t unseen, size_t count,
-                     size_t first_dim, size_t dims) {
+  void gather_values(const KvPages& cache, const AttentionTask& task, size_t start, size_t unseen,
+                     size_t count, size_t first_dim, size_t dims) {
     Bf16 copies[2][kPanelWidth];
     const auto value = [&](size_t i) -> const Bf16* {
       static constexpr Bf16 kAbsent[kPanelWidth] = {};

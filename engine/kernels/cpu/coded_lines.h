@@ -23,7 +23,8 @@ class Mxfp4Widener {
 
   HWY_INLINE void set_scales(const uint8_t* exponents) {
     for (size_t column = 0; column < kPanelWidth; column += kLanes) {
-      const auto exponent = hn::PromoteTo(Pairs(), hn::LoadU(hn::Rebind<uint8_t, Pairs>(), exponents + column));
+      const auto exponent =
+          hn::PromoteTo(Pairs(), hn::LoadU(hn::Rebind<uint8_t, Pairs>(), exponents + column));
       const auto below = hn::Sub(hn::Set(Pairs(), kLargestMxExponent), exponent);
       hn::Store(hn::Or(hn::ShiftLeft<7>(below), hn::ShiftLeft<23>(below)), Pairs(), decrements_ + column);
     }
@@ -35,7 +36,8 @@ class Mxfp4Widener {
 #pragma GCC unroll 8
     for (size_t i = 0; i < 2 * kPanelWidth / sizeof(Vector); ++i) {
       const auto both = hn::LoadU(Bytes(), line + i / 2 * sizeof(Vector));
-      const auto moved = i % 2 == 0 ? both : hn::BitCast(Bytes(), hn::ShiftRight<4>(hn::BitCast(Pairs(), both)));
+      const auto moved =
+          i % 2 == 0 ? both : hn::BitCast(Bytes(), hn::ShiftRight<4>(hn::BitCast(Pairs(), both)));
       const auto codes = hn::And(moved, hn::Set(Bytes(), 15));
       const auto low = hn::TableLookupBytes(low_table, codes);
       const auto high = hn::TableLookupBytes(high_table, codes);
@@ -51,7 +53,8 @@ class Mxfp4Widener {
 
   HWY_INLINE void store_scaled(hn::Vec<Bytes> operands, size_t column, OperandPair* out) const {
     const auto decrements = hn::BitCast(Halves(), hn::Load(Pairs(), decrements_ + column));
-    hn::Store(hn::BitCast(Pairs(), hn::SaturatedSub(hn::BitCast(Halves(), operands), decrements)), Pairs(), out + column);
+    hn::Store(hn::BitCast(Pairs(), hn::SaturatedSub(hn::BitCast(Halves(), operands), decrements)), Pairs(),
+              out + column);
   }
 
   alignas(64) OperandPair decrements_[kPanelWidth];
@@ -82,7 +85,8 @@ HWY_INLINE void widen_lines_by(Panel panel, size_t first_pair, size_t end_pair, 
     widener.set_scales(panel.scales(pair));
     const uint8_t* line = panel.line(pair);
     const size_t end = std::min(end_pair, round_up(pair + 1, panel.format.group / 2));
-    for (; pair < end; ++pair, line += Panel::line_bytes(panel.format), out += kPanelWidth) widener.widen(line, out);
+    for (; pair < end; ++pair, line += Panel::line_bytes(panel.format), out += kPanelWidth)
+      widener.widen(line, out);
   }
 }
 

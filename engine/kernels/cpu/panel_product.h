@@ -16,7 +16,6 @@ constexpr size_t kTileRows = 6;
 constexpr size_t kCacheLine = 64;
 constexpr size_t kPairLines = kPanelWidth * sizeof(OperandPair) / kCacheLine;
 
-
 struct PanelProduct {
   std::span<const Operand* const> x;  // rows of 2 * pairs operands
   Panel panel;
@@ -33,9 +32,9 @@ struct Tile {
   size_t first_row;
   size_t first_pair;
   size_t end_pair;
- const OperandPair* weights;  // from first_pair on
-  const uint8_t* prefetch;  // this tile's share of the next block
-  size_t prefetch_step;  // bytes of that share for each cache line of weights that the tile uses
+  const OperandPair* weights;  // from first_pair on
+  const uint8_t* prefetch;     // this tile's share of the next block
+  size_t prefetch_step;        // bytes of that share for each cache line of weights that the tile uses
 };
 
 template <size_t kRows, size_t kChains>

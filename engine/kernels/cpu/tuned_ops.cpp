@@ -65,7 +65,8 @@ class TunedOps final : public RowwiseOps<Vectorised> {
     multiply(starts, PanelMatrix::of(weights), bias, y);
   }
 
-  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights, std::span<const float> bias, Rows y) override {
+  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights,
+                     std::span<const float> bias, Rows y) override {
     const RowsOf<const Operand> operands = round_rows(x);
     rows_.resize(dispatch.slots());
     for (size_t slot = 0; slot < dispatch.slots(); ++slot) {
@@ -74,7 +75,8 @@ class TunedOps final : public RowwiseOps<Vectorised> {
     multiply(dispatch.expert_start, PanelMatrix::of(weights), bias, y);
   }
 
-  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, const AttentionRule& rule, Rows y) override {
+  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache,
+                 const AttentionRule& rule, Rows y) override {
     clear_padding(segments, y);
     const size_t group = queries.width / cache.shape.width();
     const size_t heads = std::min(group, Attender::kMaxQueries);
@@ -82,7 +84,8 @@ class TunedOps final : public RowwiseOps<Vectorised> {
     tasks_.clear();
     size_t cost = 0;
     for (const Segment& segment : segments) {
-      cost += 4 * segment.rows * (segment.cached + segment.rows - rule.sight.first_key(segment.cached)) * queries.width;
+      cost += 4 * segment.rows * (segment.cached + segment.rows - rule.sight.first_key(segment.cached)) *
+              queries.width;
       for (size_t kv_head = 0; kv_head < cache.shape.heads; ++kv_head) {
         for (size_t head = 0; head < group; head += heads) {
           for (size_t token = 0; token < segment.rows; token += tokens) {

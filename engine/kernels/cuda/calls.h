@@ -25,16 +25,16 @@ struct Grid {
 };
 
 // [stack][outputs / 32][inputs / 8][32][8], padded with zeros. A thread owns an output and loads 8 terms of
-// its chain at once, and a warp's loads are one run of 512 bytes. Codes take the place of operands, and their scales
-// are [stack][outputs / 32][groups][32].
+// its chain at once, and a warp's loads are one run of 512 bytes. Codes take the place of operands, and their
+// scales are [stack][outputs / 32][groups][32].
 struct PackedWeights {
   static constexpr uint32_t kOctet = 8;
   static constexpr uint32_t kInputStep = 64;
 
   const uint8_t* data = nullptr;
- const uint8_t* scales = nullptr;
+  const uint8_t* scales = nullptr;
   MatrixShape shape;
- WeightFormat format{};
+  WeightFormat format{};
 
   constexpr size_t panels() const { return ceil_div(shape.outputs, kWarp); }
   constexpr size_t padded_inputs() const { return round_up(shape.inputs, kInputStep); }
@@ -45,9 +45,12 @@ struct PackedWeights {
   }
   constexpr size_t bytes_of(size_t values) const { return values / 2 * format.pair_bytes(); }
 
-  constexpr size_t panel_scales() const { return format.coded() ? kWarp * format.groups(padded_inputs()) : 0; }
+  constexpr size_t panel_scales() const {
+    return format.coded() ? kWarp * format.groups(padded_inputs()) : 0;
+  }
   constexpr size_t scale_index(size_t matrix, size_t output, uint32_t input) const {
-    return (matrix * panels() + output / kWarp) * panel_scales() + input / static_cast<uint32_t>(format.group) * kWarp + output % kWarp;
+    return (matrix * panels() + output / kWarp) * panel_scales() +
+           input / static_cast<uint32_t>(format.group) * kWarp + output % kWarp;
   }
 };
 
@@ -80,7 +83,7 @@ struct Turn {
 };
 
 struct Activate {
- Activation activation;
+  Activation activation;
   ConstRows x;
   Rows y;
 };
@@ -106,7 +109,7 @@ struct Add {
 };
 
 struct Scale {
- Scaling scaling;
+  Scaling scaling;
   float by;
   Rows y;
 };
@@ -195,8 +198,8 @@ struct Attend {
     const Bf16* values[kKeyBlock];
     SoftmaxTerms states[kQueries];
     Rescaling rescalings[kQueries];
-    uint32_t unseen[kQueries];  // of the current block, a query sees the keys from here
- uint32_t visible[kQueries];  // up to here
+    uint32_t unseen[kQueries];   // of the current block, a query sees the keys from here
+    uint32_t visible[kQueries];  // up to here
   };
   static constexpr size_t shared_bytes(size_t head_dim) {
     return sizeof(Shared) + head_dim * kQueries * sizeof(float);
@@ -229,7 +232,7 @@ struct ChooseExperts {
   Gate gate;
   ConstRows logits;
   std::span<const float> bias;
- std::span<const float> expert_scales;
+  std::span<const float> expert_scales;
   Bid* bids;  // [tokens][top_k]
 };
 
@@ -245,8 +248,8 @@ struct AssignSlots {
 };
 
 using Call = std::variant<Embed, Unpack, Round<float>, Round<Bf16>, Turn, Activate, Combine, GatherUses, Add,
-                          Scale, Clear, StoreKv, LoadKv, RmsNorm, FewRows, ManyRows, CodedFewRows, CodedManyRows, Attend, MergeSplits,
-                          ChooseExperts, AssignSlots>;
+                          Scale, Clear, StoreKv, LoadKv, RmsNorm, FewRows, ManyRows, CodedFewRows,
+                          CodedManyRows, Attend, MergeSplits, ChooseExperts, AssignSlots>;
 
 // For a kernel with a thread for each value. A block stays within one row.
 template <class T>

@@ -35,7 +35,8 @@ class CudaOps final : public Ops, DeviceLink {
     multiply({.x = x, .y = y}, weights, bias, starts);
   }
 
-  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights, std::span<const float> bias, Rows y) override {
+  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights,
+                     std::span<const float> bias, Rows y) override {
     const Dispatch::Tables tables = tables_of(dispatch);
     const uint32_t* source = input == ExpertInput::kTokens ? tables.source : nullptr;
     multiply({.x = x, .source = source, .starts = tables.expert_start, .y = y}, weights, bias,
@@ -62,11 +63,14 @@ class CudaOps final : public Ops, DeviceLink {
     std::ranges::copy(entry[0], out.begin());
   }
 
-  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, const AttentionRule& rule, Rows y) override {
+  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache,
+                 const AttentionRule& rule, Rows y) override {
     attention_.attend(queries, segments, cache, rule, key_block(mode_, queries.count), y);
   }
 
-  void activate(Activation activation, ConstRows x, Rows y) override { queue_.for_each_value(Activate{activation, x, y}); }
+  void activate(Activation activation, ConstRows x, Rows y) override {
+    queue_.for_each_value(Activate{activation, x, y});
+  }
   void combine(ConstRows slots, const Dispatch& dispatch, ConstRows shared, ConstRows shared_gate,
                Rows y) override {
     queue_.for_each_value(Combine{slots, tables_of(dispatch), shared, shared_gate, y});
@@ -102,7 +106,8 @@ class CudaOps final : public Ops, DeviceLink {
     return mode_ == KernelMode::kInvariant && experts <= ChooseExperts::kMaxExperts;
   }
 
-  Routed route(const Gate& gate, ConstRows logits, std::span<const float> bias, std::span<const float> expert_scales, Dispatch& dispatch) override {
+  Routed route(const Gate& gate, ConstRows logits, std::span<const float> bias,
+               std::span<const float> expert_scales, Dispatch& dispatch) override {
     const size_t tokens = logits.count;
     const size_t experts = logits.width;
     const size_t slots = tokens * gate.top_k;
@@ -132,11 +137,12 @@ class CudaOps final : public Ops, DeviceLink {
             uses_.of<Dispatch::Use>(queue_, dispatch.uses)};
   }
 
-  void multiply(Product product, const Matrix& weights, std::span<const float> bias, std::span<const uint32_t> host_starts) {
+  void multiply(Product product, const Matrix& weights, std::span<const float> bias,
+                std::span<const uint32_t> host_starts) {
     if (product.y.count == 0) return;
     const DeviceMatrix& matrix = DeviceMatrix::of(weights);
     product.weights = matrix.packed();
- product.bias = bias.empty() ? nullptr : bias.data();
+    product.bias = bias.empty() ? nullptr : bias.data();
     if (mode_ == KernelMode::kAdaptive) {
       products_.multiply_by_library(product, matrix, host_starts);
     } else {

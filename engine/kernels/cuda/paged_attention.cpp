@@ -57,7 +57,8 @@ void PagedAttention::attend(ConstRows queries, std::span<const Segment> segments
   const size_t splits = split ? ceil_div(most_keys, key_block) : 0;
   const Attend call{queries,
                     tiles_.of<QueryTile>(queue_, tiles),
-                    cache, rule,
+                    cache,
+                    rule,
                     static_cast<uint32_t>(key_block),
                     splits,
                     queue_.reserve<SoftmaxTerms>(split_terms_, y.count * group * cache.shape.heads * splits),

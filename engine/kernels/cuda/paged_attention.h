@@ -11,8 +11,8 @@ class PagedAttention {
 
   void store(ConstRows keys, ConstRows values, std::span<const Segment> segments, const KvPages& cache);
   RowsOf<const Bf16> fetch(const KvPages& cache, Segment segment, size_t first_position, size_t positions);
-  void attend(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, const AttentionRule& rule,
-              size_t key_block, Rows y);
+  void attend(ConstRows queries, std::span<const Segment> segments, const KvPages& cache,
+              const AttentionRule& rule, size_t key_block, Rows y);
 
  private:
   struct Sent {

@@ -9,7 +9,8 @@ namespace cobatch::cuda {
 namespace {
 
 // One output's row, into a run of panels that starts at output 0.
-void pack_row(const PackedWeights& layout, std::span<Bf16> row, size_t output, uint8_t* values, uint8_t* scales) {
+void pack_row(const PackedWeights& layout, std::span<Bf16> row, size_t output, uint8_t* values,
+              uint8_t* scales) {
   const WeightFormat format = layout.format;
   const size_t inputs = layout.shape.inputs;
   const auto* bytes = reinterpret_cast<const uint8_t*>(row.data());
@@ -52,7 +53,8 @@ DeviceMatrix::DeviceMatrix(const MatrixSource& source, Queue& queue, Team& team)
       rows.resize(outputs * words);
       source.read((first + item) / layout.panels(), first_output, rows);
       for (size_t output = 0; output < outputs; ++output)
-        pack_row(layout, std::span(rows).subspan(output * words, words), item * kWarp + output, values.data(), scales.data());
+        pack_row(layout, std::span(rows).subspan(output * words, words), item * kWarp + output, values.data(),
+                 scales.data());
     });
     queue.upload(std::as_bytes(std::span(values)), value_target + first * value_bytes);
     if (format_.coded()) queue.upload(std::as_bytes(std::span(scales)), scale_target + first * scale_bytes);
@@ -107,7 +109,7 @@ void Products::multiply(Product product) {
   product.tile_rows = plan.tile_rows;
   product.row_tiles = plan.row_tiles;
   const bool coded = product.weights.format.coded();
-if (!plan.many_rows) {
+  if (!plan.many_rows) {
     queue_.launch(plan.grid, coded ? Call(CodedFewRows{{product}}) : FewRows{product});
     return;
   }
@@ -123,7 +125,8 @@ void Products::multiply_by_library(const Product& product, const DeviceMatrix& w
     if (rows == 0) continue;
     const Rows y = product.y.rows(starts[matrix], rows);
     queue_.device().library_product(x.rows(starts[matrix], rows), weights.plain(matrix, queue_), y);
-    if (product.bias != nullptr) queue_.for_each_value(Add{{product.bias + matrix * y.width, rows, y.width, 0}, 1.0F, y});
+    if (product.bias != nullptr)
+      queue_.for_each_value(Add{{product.bias + matrix * y.width, rows, y.width, 0}, 1.0F, y});
   }
 }
 

@@ -20,8 +20,8 @@ class DeviceMatrix final : public Matrix {
 
  private:
   WeightFormat format_;
-Buffer packed_;
- Buffer scales_;
+  Buffer packed_;
+  Buffer scales_;
   mutable Buffer plain_;
   mutable std::mutex mutex_;
 };

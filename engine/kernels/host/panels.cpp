@@ -57,10 +57,13 @@ void pack_coded(RowsOf<Bf16> rows, size_t inputs, WeightFormat format, uint8_t* 
       uint8_t* scales = panel + group * Panel::group_bytes(format);
       uint8_t* line = scales + kPanelWidth * scale_bytes;
       for (size_t i = 0; i < 2; ++i)
-        std::copy_n(both[i].scales + group * scale_bytes, scale_bytes, scales + (column + i * kHalf) * scale_bytes);
-      for (size_t pair = group * pairs; pair < (group + 1) * pairs; ++pair, line += Panel::line_bytes(format)) {
+        std::copy_n(both[i].scales + group * scale_bytes, scale_bytes,
+                    scales + (column + i * kHalf) * scale_bytes);
+      for (size_t pair = group * pairs; pair < (group + 1) * pairs;
+           ++pair, line += Panel::line_bytes(format)) {
         if (format.encoding == Encoding::kFp8) {
-          for (size_t i = 0; i < 2; ++i) std::memcpy(line + 2 * (column + i * kHalf), both[i].codes + 2 * pair, 2);
+          for (size_t i = 0; i < 2; ++i)
+            std::memcpy(line + 2 * (column + i * kHalf), both[i].codes + 2 * pair, 2);
           continue;
         }
         const uint32_t low = both[0].codes[pair];
@@ -70,6 +73,10 @@ void pack_coded(RowsOf<Bf16> rows, size_t inputs, WeightFormat format, uint8_t* 
       }
     }
   }
+}
+
+const PanelMatrix& first_of(std::span<const PanelMatrix* const> matrices) {
+  return **std::ranges::find_if(matrices, [](const PanelMatrix* matrix) { return matrix != nullptr; });
 }
 
 Bf16 coded_operand(Panel panel, size_t column, size_t input) {
@@ -88,6 +95,8 @@ PanelMatrix::PanelMatrix(const MatrixSource& source, Team& team)
       panel_bytes_(format_.coded() ? format_.groups(shape().inputs) * Panel::group_bytes(format_)
                                    : pairs() * Panel::line_bytes(format_)),
       storage_(host_buffer(shape().stack * panels() * panel_bytes_)) {
+  for (size_t index = 0; index < shape().stack; ++index)
+    starts_.push_back(storage_.as<uint8_t>() + index * panels() * panel_bytes_);
   const size_t inputs = shape().inputs;
   const size_t words = format_.row_words(inputs);
   std::vector<std::vector<Bf16>> staging(team.size());
@@ -105,6 +114,21 @@ PanelMatrix::PanelMatrix(const MatrixSource& source, Team& team)
       transpose(rows.data(), inputs, reinterpret_cast<OperandPair*>(panel));
     }
   });
+}
+
+PanelMatrix::PanelMatrix(std::span<const PanelMatrix* const> matrices)
+    : PanelMatrix(first_of(matrices),
+                  {first_of(matrices).shape().outputs, first_of(matrices).shape().inputs, matrices.size()}) {
+  for (const PanelMatrix* matrix : matrices)
+    starts_.push_back(matrix != nullptr ? matrix->starts_[0] : nullptr);
+}
+
+PanelMatrix::PanelMatrix(const PanelMatrix& whole, size_t first_output, size_t first_input, MatrixShape part)
+    : PanelMatrix(whole, {part.outputs, part.inputs, whole.shape().stack}) {
+  const size_t skipped = first_output / kPanelWidth * panel_bytes_ +
+                         (format_.coded() ? first_input / format_.group * Panel::group_bytes(format_)
+                                          : first_input / 2 * Panel::line_bytes(format_));
+  for (const uint8_t* start : whole.starts_) starts_.push_back(start != nullptr ? start + skipped : nullptr);
 }
 
 void PanelMatrix::unpack_row(size_t index, size_t output, std::span<float> row) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "engine/base/memory.h"
 #include "engine/base/team.h"
@@ -45,20 +46,30 @@ class PanelMatrix final : public Matrix {
  public:
   PanelMatrix(const MatrixSource& source, Team& team);
 
+  // The next two only point into other matrices, which must outlive them.
+  // A stack of single matrices. Some may be null, if they are never used.
+  explicit PanelMatrix(std::span<const PanelMatrix* const> matrices);
+  // A part of each matrix of the stack. It starts at a whole panel, and at a multiple of input_step().
+  PanelMatrix(const PanelMatrix& whole, size_t first_output, size_t first_input, MatrixShape part);
+
   static const PanelMatrix& of(const Matrix& matrix) { return dynamic_cast<const PanelMatrix&>(matrix); }
 
   size_t pairs() const { return ceil_div(shape().inputs, 2); }
   size_t panels() const { return ceil_div(shape().outputs, kPanelWidth); }
-  Panel panel(size_t index, size_t panel) const {
-    return {storage_.as<uint8_t>() + (index * panels() + panel) * panel_bytes_, format_};
-  }
+  Panel panel(size_t index, size_t panel) const { return {starts_[index] + panel * panel_bytes_, format_}; }
+  size_t input_step() const { return format_.coded() ? format_.group : 2; }
+  size_t bytes() const { return storage_.bytes(); }
 
   void unpack_row(size_t index, size_t output, std::span<float> row) const;
 
  private:
+  PanelMatrix(const PanelMatrix& like, MatrixShape shape)
+      : Matrix(shape), format_(like.format_), panel_bytes_(like.panel_bytes_) {}
+
   WeightFormat format_;
   size_t panel_bytes_;
   Buffer storage_;
+  std::vector<const uint8_t*> starts_;  // [stack]
 };
 
 }  // namespace cobatch

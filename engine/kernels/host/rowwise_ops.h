@@ -86,7 +86,8 @@ class RowwiseOps : public Ops {
       for (size_t dim = 0; dim < shape.head_dim; dim += 2) {
         std::memcpy(target + dim, key + dim * shape.page_size, sizeof(OperandPair));
       }
-      if (shape.latent == 0) std::copy_n(cache.value(segment, head, position), shape.head_dim, target + shape.width());
+      if (shape.latent == 0)
+        std::copy_n(cache.value(segment, head, position), shape.head_dim, target + shape.width());
     }
   }
 

@@ -47,30 +47,34 @@ class ReferenceOps final : public RowwiseOps<Plain> {
     multiply(rows, PanelMatrix::of(weights), 0, bias, y);
   }
 
-  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights, std::span<const float> bias, Rows y) override {
+  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights,
+                     std::span<const float> bias, Rows y) override {
     for (size_t expert = 0; expert < weights.shape().stack; ++expert) {
       std::vector<std::vector<float>> rows;
       for (size_t slot = dispatch.expert_start[expert]; slot < dispatch.expert_start[expert + 1]; ++slot) {
         rows.push_back(operands(x[input == ExpertInput::kTokens ? dispatch.source[slot] : slot]));
       }
-      multiply(rows, PanelMatrix::of(weights), expert, bias, y.rows(dispatch.expert_start[expert], rows.size()));
+      multiply(rows, PanelMatrix::of(weights), expert, bias,
+               y.rows(dispatch.expert_start[expert], rows.size()));
     }
   }
 
-  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, const AttentionRule& rule, Rows y) override {
+  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache,
+                 const AttentionRule& rule, Rows y) override {
     clear_padding(segments, y);
     const size_t head_dim = cache.shape.head_dim;
     const size_t value_dim = cache.shape.value_dim();
-const size_t heads = queries.width / head_dim;
+    const size_t heads = queries.width / head_dim;
     const size_t block = key_block(mode(), queries.count);
     for (const Segment& segment : segments) {
       team().run(segment.rows * heads, [&](size_t item, size_t) {
         const size_t row = segment.first_row + item / heads;
         const size_t head = item % heads;
         const size_t position = segment.cached + item / heads;
-        const Keys keys{cache, segment, head / (heads / cache.shape.heads), rule.sight.first_key(position), position + 1};
-        attend(queries[row].subspan(head * head_dim, head_dim), keys, block, rule.scale, initial_terms(rule.sinks, head),
-               y[row].subspan(head * value_dim, value_dim));
+        const Keys keys{cache, segment, head / (heads / cache.shape.heads), rule.sight.first_key(position),
+                        position + 1};
+        attend(queries[row].subspan(head * head_dim, head_dim), keys, block, rule.scale,
+               initial_terms(rule.sinks, head), y[row].subspan(head * value_dim, value_dim));
       });
     }
   }
@@ -82,10 +86,11 @@ const size_t heads = queries.width / head_dim;
     const Segment& segment;
     size_t head;
     size_t first;
- size_t end;
- };
+    size_t end;
+  };
 
-  void multiply(const std::vector<std::vector<float>>& rows, const PanelMatrix& weights, size_t index, std::span<const float> bias, Rows y) {
+  void multiply(const std::vector<std::vector<float>>& rows, const PanelMatrix& weights, size_t index,
+                std::span<const float> bias, Rows y) {
     if (rows.empty()) return;
     const size_t inputs = weights.shape().inputs;
     const SumOrder order = product_order(mode(), rows.size(), inputs);
@@ -93,15 +98,15 @@ const size_t heads = queries.width / head_dim;
       std::vector<float> column(inputs);
       weights.unpack_row(index, output, column);
       for (size_t row = 0; row < rows.size(); ++row) {
-y[row][output] = dot(rows[row], column, order);
-if (!bias.empty()) y[row][output] += bias[index * y.width + output];
-}
+        y[row][output] = dot(rows[row], column, order);
+        if (!bias.empty()) y[row][output] += bias[index * y.width + output];
+      }
     });
   }
 
   // In a block that is seen in part, a key that is not seen has a score of minus infinity and a value of 0.
-  static void attend(std::span<const float> query, const Keys& keys, size_t block, float scale, SoftmaxTerms state,
-                     std::span<float> out) {
+  static void attend(std::span<const float> query, const Keys& keys, size_t block, float scale,
+                     SoftmaxTerms state, std::span<float> out) {
     const std::vector<float> q = operands(query);
     std::vector<float> key(q.size());
     std::vector<float> block_out(out.size());
@@ -119,7 +124,8 @@ if (!bias.empty()) y[row][output] += bias[index * y.width + output];
       std::vector<float> column(p.size());
       for (size_t dim = 0; dim < out.size(); ++dim) {
         for (size_t i = unseen; i < p.size(); ++i)
-          column[i] = widen(keys.cache.value(keys.segment, keys.head, start + i)[keys.cache.value_index(dim)]);
+          column[i] =
+              widen(keys.cache.value(keys.segment, keys.head, start + i)[keys.cache.value_index(dim)]);
         block_out[dim] = dot(p, column, {});
       }
       merge_block(state, out, terms, block_out.data());

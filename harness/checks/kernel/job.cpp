@@ -70,15 +70,19 @@ std::vector<Shape> model_shapes(Op op, const ModelConfig& config) {
     const size_t head_dim = config.attention(layer).head_dim;
     if (const auto& latent = config.latent) {
       add(Op::kMatmul, {hidden, latent->query_rank + cache.head_dim});
-      add(Op::kMatmul, {latent->query_rank > 0 ? latent->query_rank : hidden, config.heads * (latent->still_dim + head_dim)});
+      add(Op::kMatmul, {latent->query_rank > 0 ? latent->query_rank : hidden,
+                        config.heads * (latent->still_dim + head_dim)});
       add(Op::kMatmul, {config.heads * latent->value_dim, hidden});
     } else {
-      add(Op::kMatmul, {hidden, (config.heads + (config.attention(layer).values_from_keys ? 1 : 2) * cache.heads) * head_dim});
+      add(Op::kMatmul,
+          {hidden,
+           (config.heads + (config.attention(layer).values_from_keys ? 1 : 2) * cache.heads) * head_dim});
       add(Op::kMatmul, {config.heads * head_dim, hidden});
     }
     add(Op::kRmsNorm, {hidden});
     add(Op::kRmsNorm, {cache.value_dim()});
-    add(Op::kAttention, {config.heads, cache.heads, cache.head_dim, std::min(kLongSequence, config.max_positions)});
+    add(Op::kAttention,
+        {config.heads, cache.heads, cache.head_dim, std::min(kLongSequence, config.max_positions)});
   }
   for (const LayerConfig& layer : config.layers) {
     add(Op::kMatmul, {hidden, 2 * layer.mlp_width});
@@ -89,11 +93,11 @@ std::vector<Shape> model_shapes(Op op, const ModelConfig& config) {
   add(Op::kGroupedMatmul, {hidden, 2 * width, experts});
   add(Op::kGroupedMatmul, {width, hidden, experts});
   add(Op::kMoe, {hidden, width, experts, top_k});
-  
+
   add(Op::kAddRmsNorm, {hidden});
   add(Op::kSoftmax, {experts});
   add(Op::kSoftmax, {config.vocab});
-  
+
   add(Op::kTopK, {experts, top_k});
   add(Op::kCombine, {hidden, top_k});
   return shapes;

@@ -96,7 +96,8 @@ class PluginOps final : public ForwardingOps {
     if (!bias.empty()) add({bias.data(), y.count, y.width, 0}, 1.0F, y);
   }
 
-  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights, std::span<const float> bias, Rows y) override {
+  void expert_matmul(ConstRows x, ExpertInput input, const Dispatch& dispatch, const Matrix& weights,
+                     std::span<const float> bias, Rows y) override {
     if (!guest_->has(Op::kGroupedMatmul)) {
       ForwardingOps::expert_matmul(x, input, dispatch, weights, bias, y);
       return;
@@ -110,11 +111,7 @@ class PluginOps final : public ForwardingOps {
     std::ranges::copy(dispatch.expert_start, starts.as<uint32_t>());
     guest_->run(Op::kGroupedMatmul, {in, w, starts, out}, 0, w.id);
     out.read_rows(y);
-    for (size_t expert = 0; expert < bias.size() / y.width; ++expert) {
-      const size_t first = dispatch.expert_start[expert];
-      const size_t rows = dispatch.expert_start[expert + 1] - first;
-      add({&bias[expert * y.width], rows, y.width, 0}, 1.0F, y.rows(first, rows));
-    }
+    add_expert_bias(*this, dispatch, bias, y);
   }
 
   void rms_norm(ConstRows x, std::span<const float> weight, float epsilon, Rows y) override {
@@ -131,13 +128,15 @@ class PluginOps final : public ForwardingOps {
     out.read_rows(y);
   }
 
-  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache, const AttentionRule& rule, Rows y) override {
+  void attention(ConstRows queries, std::span<const Segment> segments, const KvPages& cache,
+                 const AttentionRule& rule, Rows y) override {
     if (!guest_->has(Op::kAttention)) {
       ForwardingOps::attention(queries, segments, cache, rule, y);
       return;
     }
     if (!rule.is_plain() || cache.shape.latent > 0)
-      throw RunError("a plugin's attention knows no windows, chunks, sinks or latent values, and this model has them");
+      throw RunError(
+          "a plugin's attention knows no windows, chunks, sinks or latent values, and this model has them");
     const Owned query_starts(Role::kInput, Dtype::kI32, {segments.size() + 1});
     const Owned key_starts(Role::kInput, Dtype::kI32, query_starts.dims);
     auto* first_query = query_starts.as<uint32_t>();

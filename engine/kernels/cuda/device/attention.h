@@ -14,7 +14,7 @@ class TileAttender {
         queries_(reinterpret_cast<float*>(shared + sizeof(Attend::Shared))),
         head_dim_(call.cache.shape.head_dim),
         value_dim_(call.cache.shape.value_dim()),
- group_(call.queries.width / call.cache.shape.width()),
+        group_(call.queries.width / call.cache.shape.width()),
         kv_head_(task % call.cache.shape.heads) {
     const QueryTile tile = call.tiles[task / call.cache.shape.heads];
     segment_ = *tile.segment;
@@ -26,7 +26,7 @@ class TileAttender {
 
   COBATCH_DEVICE uint32_t first_key() const { return first_key_of(0); }
 
-COBATCH_DEVICE void load_queries() {
+  COBATCH_DEVICE void load_queries() {
     for (uint32_t query = warp_index(); query < kQueries; query += kWarps) {
       const float* own = head_of(call_.queries, head_dim_, least(query, count_ - 1));
       for (uint32_t dim = lane_index(); dim < head_dim_; dim += kWarp)
@@ -57,7 +57,9 @@ COBATCH_DEVICE void load_queries() {
     return kv_head_ * group_ + (first_ + query) % group_;
   }
   COBATCH_DEVICE uint32_t keys_of(uint32_t query) const { return segment_.cached + token_of(query) + 1; }
- COBATCH_DEVICE uint32_t first_key_of(uint32_t query) const { return call_.rule.sight.first_key(keys_of(query) - 1); }
+  COBATCH_DEVICE uint32_t first_key_of(uint32_t query) const {
+    return call_.rule.sight.first_key(keys_of(query) - 1);
+  }
 
   template <class T>
   COBATCH_DEVICE T* head_of(RowsOf<T> tensor, uint32_t width, uint32_t query) const {
@@ -101,15 +103,17 @@ COBATCH_DEVICE void load_queries() {
 
   // Turns a query's scores into operands, as far as it sees. A query beyond the tile sees nothing.
   COBATCH_DEVICE void weigh_keys(uint32_t query, uint32_t start) {
-    const bool sees = query < count_ && keys_of(query) > start && first_key_of(query) < start + call_.key_block;
- const uint32_t unseen = sees && first_key_of(query) > start ? first_key_of(query) - start : 0;
+    const bool sees =
+        query < count_ && keys_of(query) > start && first_key_of(query) < start + call_.key_block;
+    const uint32_t unseen = sees && first_key_of(query) > start ? first_key_of(query) - start : 0;
     const uint32_t visible = sees ? least(call_.key_block, keys_of(query) - start) : 0;
     if (lane_index() == 0) {
-shared_.unseen[query] = unseen;
-shared_.visible[query] = visible;
-}
-if (!sees) return;
-for (uint32_t key = lane_index(); key < unseen; key += kWarp) shared_.scores[key][query] = -math::kInfinity;
+      shared_.unseen[query] = unseen;
+      shared_.visible[query] = visible;
+    }
+    if (!sees) return;
+    for (uint32_t key = lane_index(); key < unseen; key += kWarp)
+      shared_.scores[key][query] = -math::kInfinity;
     constexpr uint32_t kStride = sizeof shared_.scores[0] / sizeof(float);
     const SoftmaxTerms terms = warp_exponentiate(&shared_.scores[0][query], visible, kStride);
     for (uint32_t key = lane_index(); key < visible; key += kWarp)
@@ -171,7 +175,8 @@ for (uint32_t key = lane_index(); key < unseen; key += kWarp) shared_.scores[key
       return;
     }
     float& y = head_of(call_.y, value_dim_, query)[dim];
-    const float merged = shared_.rescalings[query].merge(start <= first_key_of(query) ? 0.0F : y, block_output);
+    const float merged =
+        shared_.rescalings[query].merge(start <= first_key_of(query) ? 0.0F : y, block_output);
     y = start + call_.key_block < keys_of(query) ? merged : merged / shared_.states[query].sum;
   }
 
@@ -180,7 +185,7 @@ for (uint32_t key = lane_index(); key < unseen; key += kWarp) shared_.scores[key
   float* queries_;  // [head_dim][kQueries], shared
   uint32_t head_dim_;
   uint32_t value_dim_;
-uint32_t group_;
+  uint32_t group_;
   uint32_t kv_head_;
   Segment segment_;
   uint32_t first_;

@@ -15,7 +15,9 @@ struct OctetReader {
 
   COBATCH_DEVICE OctetReader(const PackedWeights& weights, uint32_t matrix, uint32_t output, uint32_t start)
       : first(operands_of(weights) + weights.index(matrix, output, start)) {}
-  COBATCH_DEVICE Wide<uint32_t> fetch(uint32_t term) const { return load<Wide<uint32_t>>(first + term * kWarp); }
+  COBATCH_DEVICE Wide<uint32_t> fetch(uint32_t term) const {
+    return load<Wide<uint32_t>>(first + term * kWarp);
+  }
   COBATCH_DEVICE Wide<uint32_t> pairs(Wide<uint32_t> fetched) const { return fetched; }
 };
 
@@ -26,10 +28,15 @@ struct OctetReader<CodedFewRows> {
   uint32_t output;
   uint32_t start;
 
-  COBATCH_DEVICE OctetReader(const PackedWeights& all, uint32_t its_matrix, uint32_t its_output, uint32_t first)
+  COBATCH_DEVICE OctetReader(const PackedWeights& all, uint32_t its_matrix, uint32_t its_output,
+                             uint32_t first)
       : weights(all), matrix(its_matrix), output(its_output), start(first) {}
-  COBATCH_DEVICE CodedOctet fetch(uint32_t term) const { return CodedOctet::at(weights, matrix, output, start + term); }
-  COBATCH_DEVICE Wide<uint32_t> pairs(CodedOctet fetched) const { return fetched.pairs(weights.format.encoding); }
+  COBATCH_DEVICE CodedOctet fetch(uint32_t term) const {
+    return CodedOctet::at(weights, matrix, output, start + term);
+  }
+  COBATCH_DEVICE Wide<uint32_t> pairs(CodedOctet fetched) const {
+    return fetched.pairs(weights.format.encoding);
+  }
 };
 
 // One warp's chains over one block of the summed axis. x is [kRows][256] and sums [kRows][32], both shared.
@@ -65,8 +72,7 @@ COBATCH_DEVICE void sum_block(const Kernel& call, Tile tile, uint32_t output, ui
     COBATCH_UNROLL()
     for (uint32_t i = 0; i < kInFlight; ++i) {
       const Octet own = Octet::of_pairs(weights.pairs(ahead[i]));
-      if (term + kStep < terms)
-        ahead[i] = weights.fetch(term + kStep + i * kOctet);
+      if (term + kStep < terms) ahead[i] = weights.fetch(term + kStep + i * kOctet);
       COBATCH_UNROLL()
       for (uint32_t row = 0; row < kRows; ++row)
         chains[row] =

@@ -26,11 +26,13 @@ class TileWorker {
     for (uint32_t panel = 0; panel < ManyRows::kPanels; ++panel) {
       const uint32_t own = least(panel, panels_ - 1);
       if constexpr (kCoded) {  // widened on the way, so the copy cannot run in the background
-        const CodedOctet codes = CodedOctet::at(call_.weights, tile_.matrix, (first_panel_ + own) * kWarp + lane_index(),
-                                                start + warp_index() * kOctet);
+        const CodedOctet codes =
+            CodedOctet::at(call_.weights, tile_.matrix, (first_panel_ + own) * kWarp + lane_index(),
+                           start + warp_index() * kOctet);
         store_wide(&stage.weights[panel][piece], codes.pairs(call_.weights.format.encoding));
       } else {
-        start_copy(&stage.weights[panel][piece], weights_ + own * call_.weights.panel_values() + start * kWarp + piece);
+        start_copy(&stage.weights[panel][piece],
+                   weights_ + own * call_.weights.panel_values() + start * kWarp + piece);
       }
     }
     COBATCH_UNROLL()
@@ -115,7 +117,8 @@ COBATCH_DEVICE void run(const Kernel& call, std::byte* shared) {
   const uint32_t steps = ceil_div(call.weights.shape.inputs, kDepth);
   TileWorker worker(call, tile);
   const auto start_stage = [&](uint32_t step) {
-    if (step < steps) worker.start_stage<std::is_same_v<Kernel, CodedManyRows>>(stages[step % kStages], step * kDepth);
+    if (step < steps)
+      worker.start_stage<std::is_same_v<Kernel, CodedManyRows>>(stages[step % kStages], step * kDepth);
     commit_copies();
   };
   start_stage(0);

@@ -19,7 +19,9 @@ COBATCH_DEVICE void run(const ChooseExperts& call, std::byte* shared) {
   const float sum = is_softmax ? warp_exponentiate(scores.data(), experts, 1).sum : 0.0F;
   for (uint32_t expert = lane_index(); expert < experts; expert += kWarp) {
     scores[expert] = is_softmax ? scores[expert] / sum : math::sigmoid(scores[expert]);
-    candidates[expert] = candidate(gate.ranks_logits && call.bias.empty() ? logits[expert] : biased_score(scores, call.bias, expert), expert);
+    candidates[expert] = candidate(
+        gate.ranks_logits && call.bias.empty() ? logits[expert] : biased_score(scores, call.bias, expert),
+        expert);
   }
   sync_warp();
   if (lane_index() == 0) keep_best_groups(gate, scores, call.bias, candidates, groups);
@@ -36,7 +38,7 @@ COBATCH_DEVICE void run(const ChooseExperts& call, std::byte* shared) {
   if (lane_index() != 0) return;
   if (gate.norm == Norm::kBefore) normalise(bids);
   settle_weights(gate, bids);
- scale_by_expert(call.expert_scales, bids);
+  scale_by_expert(call.expert_scales, bids);
 }
 
 // A thread takes a run of bids. Counting them first gives every slot one writer, in the order of the tokens.

@@ -29,7 +29,8 @@ COBATCH_DEVICE void compute(const Round<Operand>& call, uint32_t row, uint32_t i
 
 COBATCH_DEVICE void compute(const Turn& call, uint32_t row, uint32_t i) {
   const uint32_t half = call.angles.width / 2;
-  const float* cos = row_of(call.angles, row / static_cast<uint32_t>(call.x.count / call.angles.count)) + i % half;
+  const float* cos =
+      row_of(call.angles, row / static_cast<uint32_t>(call.x.count / call.angles.count)) + i % half;
   float* first = row_of(call.x, row) + i / half * 2 * half + i % half;
   turn_pair(first[0], first[half], cos[0], cos[half]);
 }
@@ -64,8 +65,8 @@ COBATCH_DEVICE void compute(const Add& call, uint32_t row, uint32_t i) {
 }
 
 COBATCH_DEVICE void compute(const Scale& call, uint32_t row, uint32_t i) {
- float& value = row_of(call.y, row)[i];
- value = scaled(call.scaling, value, call.by);
+  float& value = row_of(call.y, row)[i];
+  value = scaled(call.scaling, value, call.by);
 }
 
 COBATCH_DEVICE void compute(const Clear& call, uint32_t row, uint32_t i) { row_of(call.y, row)[i] = 0.0F; }
@@ -78,7 +79,7 @@ COBATCH_DEVICE void compute(const StoreKv& call, uint32_t row, uint32_t i) {
   call.cache.key(*segment, i / head_dim, position)[call.cache.key_index(i % head_dim)] =
       to_operand(row_of(call.y, row)[i]);
   if (call.cache.shape.latent > 0) return;
-call.cache.value(*segment, i / head_dim, position)[i % head_dim] = to_operand(row_of(call.values, row)[i]);
+  call.cache.value(*segment, i / head_dim, position)[i % head_dim] = to_operand(row_of(call.values, row)[i]);
 }
 
 COBATCH_DEVICE void compute(const LoadKv& call, uint32_t row, uint32_t i) {

@@ -46,7 +46,9 @@ template <class T>
 COBATCH_DEVICE T load(const void* address) {
   return *static_cast<const T*>(address);
 }
-COBATCH_DEVICE void store_wide(void* address, Wide<uint32_t> value) { *static_cast<Wide<uint32_t>*>(address) = value; }
+COBATCH_DEVICE void store_wide(void* address, Wide<uint32_t> value) {
+  *static_cast<Wide<uint32_t>*>(address) = value;
+}
 
 #else
 
@@ -75,8 +77,8 @@ T load(const void* address) {
   return value;
 }
 inline void store_wide(void* address, Wide<uint32_t> value) {
- require_aligned(address, sizeof value);
- std::memcpy(address, &value, sizeof value);
+  require_aligned(address, sizeof value);
+  std::memcpy(address, &value, sizeof value);
 }
 
 #endif

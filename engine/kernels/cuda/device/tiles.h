@@ -6,8 +6,6 @@
 
 namespace cobatch::cuda {
 
-
-
 struct Tile {
   uint32_t matrix;
   uint32_t first_row;
@@ -51,7 +49,8 @@ COBATCH_DEVICE const float* input_row(const Product& call, Tile tile, uint32_t r
 
 COBATCH_DEVICE void store_output(const Product& call, Tile tile, uint32_t row, uint32_t output, float total) {
   if (row >= tile.rows || output >= call.y.width) return;
-  row_of(call.y, tile.first_row + row)[output] = call.bias != nullptr ? total + call.bias[tile.matrix * call.y.width + output] : total;
+  row_of(call.y, tile.first_row + row)[output] =
+      call.bias != nullptr ? total + call.bias[tile.matrix * call.y.width + output] : total;
 }
 
 // Eight terms of one side of a product.

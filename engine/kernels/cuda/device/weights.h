@@ -11,12 +11,14 @@ COBATCH_DEVICE const Bf16* operands_of(const PackedWeights& weights) {
   return reinterpret_cast<const Bf16*>(weights.data);
 }
 
-// Eight inputs of one output, as they lie in memory. Loading and widening are apart, so that loads can run ahead.
+// Eight inputs of one output, as they lie in memory. Loading and widening are apart, so that loads can run
+// ahead.
 struct CodedOctet {
   uint32_t codes[2];
   uint32_t scale;
 
-  static COBATCH_DEVICE CodedOctet at(const PackedWeights& weights, size_t matrix, size_t output, uint32_t input) {
+  static COBATCH_DEVICE CodedOctet at(const PackedWeights& weights, size_t matrix, size_t output,
+                                      uint32_t input) {
     const size_t index = weights.index(matrix, output, input);
     const size_t scale_index = weights.scale_index(matrix, output, input);
     if (weights.format.encoding == Encoding::kMxfp4)
@@ -34,14 +36,16 @@ struct CodedOctet {
   COBATCH_DEVICE Wide<uint32_t> pairs(Encoding encoding) const {
     Wide<uint32_t> all;
     COBATCH_UNROLL()
-    for (uint32_t i = 0; i < kOctet / 2; ++i) all.at[i] = operand(encoding, 2 * i) | operand(encoding, 2 * i + 1) << 16;
+    for (uint32_t i = 0; i < kOctet / 2; ++i)
+      all.at[i] = operand(encoding, 2 * i) | operand(encoding, 2 * i + 1) << 16;
     return all;
   }
 };
 
 COBATCH_DEVICE Bf16 operand_at(const PackedWeights& weights, size_t matrix, size_t output, uint32_t input) {
   if (!weights.format.coded()) return operands_of(weights)[weights.index(matrix, output, input)];
-  return CodedOctet::at(weights, matrix, output, input / kOctet * kOctet).operand(weights.format.encoding, input % kOctet);
+  return CodedOctet::at(weights, matrix, output, input / kOctet * kOctet)
+      .operand(weights.format.encoding, input % kOctet);
 }
 
 }  // namespace cobatch::cuda
