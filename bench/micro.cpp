@@ -1,6 +1,6 @@
 // Measurements below the level of a model, one JSON object per line.
 //   micro limits            the machine's bandwidth and peak rate
-//   micro experts [ISA]     expert products on cold weights, by rows per expert
+//   micro experts [ISA]     expert products on cold weights, by rows per expert; also fp8 and mxfp4
 //   micro routing           the routing procedure, by number of tokens
 #include <fmt/core.h>
 
@@ -56,14 +56,18 @@ void measure_limits(Isa isa) {
              name_of(isa), team.size(), static_cast<double>(memory.bytes()) / seconds / 1e9, peak / 1e9);
 }
 
+template <Encoding kEncoding>
 void measure_experts(Isa isa) {
   const MatrixShape shape{1536, 2048, 64};  // 400 MB
   const auto ops = make_cpu_ops(isa, KernelMode::kInvariant, Team(default_threads()));
-  const RowReader read = seeded_weights(1)->matrix({"experts", {shape.stack, shape.outputs, shape.inputs}});
-  const auto weights = ops->pack({shape, [&](size_t expert, size_t row, std::span<Bf16> rows) {
-                                    read(expert * shape.outputs + row, rows);
-                                  }});
-  for (const uint32_t rows : {1, 2, 3, 4, 6, 8, 16, 32, 64, 128, 512}) {
+  const WeightFormat format{kEncoding, kEncoding == Encoding::kFp8 ? 128 : WeightFormat::kMxGroup};
+  const RowReader read = seeded_weights(1)->matrix(
+      {"experts", {shape.stack, shape.outputs, shape.inputs}, Role::kMatrix, format});
+  const auto weights = ops->pack(
+      {shape,
+       [&](size_t expert, size_t row, std::span<Bf16> rows) { read(expert * shape.outputs + row, rows); },
+       format});
+  for (const uint32_t rows : {1, 2, 3, 4, 6, 8, 16, 32, 64, 128, 256, 512}) {
     Dispatch dispatch;
     for (uint32_t expert = 0; expert <= shape.stack; ++expert) dispatch.expert_start.push_back(expert * rows);
     for (uint32_t slot = 0; slot < shape.stack * rows; ++slot) dispatch.source.push_back(slot % rows);
@@ -75,7 +79,9 @@ void measure_experts(Isa isa) {
     });
     const auto size = static_cast<double>(shape.size());
     fmt::print("{{\"rows\": {}, \"gflop_per_s\": {:.1f}, \"gb_per_s\": {:.1f}}}\n", rows,
-               2 * size * rows / seconds / 1e9, 2 * size / seconds / 1e9);
+               2 * size * rows / seconds / 1e9,
+               2 * size * static_cast<double>(format.row_words(shape.inputs)) /
+                   static_cast<double>(shape.inputs) / seconds / 1e9);
   }
 }
 
@@ -105,9 +111,11 @@ void measure_routing(Isa) {
 
 int main(int argc, char** argv) try {
   using namespace cobatch;
-  constexpr std::array kMeasures{measure_limits, measure_experts, measure_routing};
-  const size_t which =
-      parse_name("measurement", argc > 1 ? argv[1] : "", spellings("limits", "experts", "routing"));
+  constexpr std::array kMeasures{measure_limits, measure_experts<Encoding::kBf16>,
+                                 measure_experts<Encoding::kFp8>, measure_experts<Encoding::kMxfp4>,
+                                 measure_routing};
+  const size_t which = parse_name("measurement", argc > 1 ? argv[1] : "",
+                                  spellings("limits", "experts", "fp8", "mxfp4", "routing"));
   kMeasures.at(which)(argc > 2 ? parse_enum<Isa>("instruction set", argv[2]) : available_isas().back());
 } catch (const std::exception& error) {
   std::fprintf(stderr, "micro: %s\n", error.what());

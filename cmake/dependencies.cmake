@@ -22,7 +22,19 @@ cobatch_header_library(cli11 CLI/CLI.hpp libcli11-dev)
 cobatch_header_library(highway hwy/highway.h libhwy-dev)
 cobatch_header_library(json nlohmann/json.hpp nlohmann-json3-dev)
 cobatch_header_library(toml toml++/toml.h libtomlplusplus-dev TOML_ENABLE_FORMATTERS=0)
-cobatch_header_library(xxhash xxhash.h libxxhash-dev XXH_INLINE_ALL)
+
+# Where the library has them, its dispatchers hash with the widest vectors of the CPU.
+include(CheckCXXSymbolExists)
+set(CMAKE_REQUIRED_LIBRARIES xxhash)
+check_cxx_symbol_exists(XXH3_128bits_dispatch xxh_x86dispatch.h COBATCH_XXHASH_DISPATCH)
+unset(CMAKE_REQUIRED_LIBRARIES)
+if(COBATCH_XXHASH_DISPATCH)
+  cobatch_header_library(xxhash_headers xxhash.h libxxhash-dev XXH_STATIC_LINKING_ONLY)
+  set(COBATCH_XXHASH xxhash_headers xxhash)
+else()
+  cobatch_header_library(xxhash_headers xxhash.h libxxhash-dev XXH_INLINE_ALL)
+  set(COBATCH_XXHASH xxhash_headers)
+endif()
 
 # A library that only the harness links. A cross build leaves the harness out.
 function(cobatch_linked_library name package)

@@ -12,7 +12,7 @@ foreach(library IN LISTS libraries)
   string(REPLACE "cobatch_" "" name ${library})
   # Libraries of headers alone leave nothing for a user of ours to link.
   get_target_property(links ${library} INTERFACE_LINK_LIBRARIES)
-  list(TRANSFORM links REPLACE "^(\\$<LINK_ONLY:)?(cli11|highway|json|toml|xxhash)>?$" "$<BUILD_INTERFACE:\\0>")
+  list(TRANSFORM links REPLACE "^(\\$<LINK_ONLY:)?(cli11|highway|json|toml|xxhash_headers)>?$" "$<BUILD_INTERFACE:\\0>")
   set_target_properties(${library} PROPERTIES EXPORT_NAME ${name} INTERFACE_LINK_LIBRARIES "${links}")
 endforeach()
 

@@ -1,7 +1,7 @@
 # What it takes to hash a run. A library of its own, so that a cross build can check hashes without the rest.
 file(GLOB tracing CONFIGURE_DEPENDS record/hash.cpp targets/*.cpp)
 add_library(cobatch_tracing STATIC ${tracing})
-target_link_libraries(cobatch_tracing PUBLIC cobatch_engine PRIVATE xxhash)
+target_link_libraries(cobatch_tracing PUBLIC cobatch_engine PRIVATE ${COBATCH_XXHASH})
 cobatch_group_by_folder(cobatch_tracing ${tracing})
 target_compile_definitions(cobatch_tracing PUBLIC COBATCH_VERSION="${PROJECT_VERSION}")
 

@@ -45,3 +45,4 @@ foreach(script IN LISTS scripts)
 endforeach()
 
 add_subdirectory(kernel)
+add_subdirectory(text)

@@ -1,6 +1,7 @@
 #include "engine/model/stored_rows.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -70,6 +71,11 @@ std::vector<uint8_t> read_bytes(const StoredTensor& tensor, size_t first, size_t
   return bytes;
 }
 
+[[noreturn]] void refuse_scales(const StoredTensor& scales) {
+  throw InputError("{}: tensor '{}' has a scale that is NaN or overflows", scales.file->path().string(),
+                   scales.name);
+}
+
 }  // namespace
 
 RowReader plain_rows(const StoredTensor& tensor) {
@@ -91,13 +97,18 @@ RowReader fp8_rows(const StoredTensor& codes, const StoredTensor& scales, Weight
     const size_t words = format.row_words(inputs);
     const std::vector<uint8_t> bytes = read_bytes(codes, first_row * inputs, rows.size() / words * inputs);
     std::vector<float> own_scales(format.groups(inputs));
+    if (std::ranges::count_if(bytes, [](uint8_t code) { return (code & kFp8Nan) == kFp8Nan; }) > 0)
+      throw InputError("{}: tensor '{}' holds NaN", codes.file->path().string(), codes.name);
     std::ranges::fill(rows, 0);
     for (size_t i = 0; i < rows.size() / words; ++i) {
       if (i == 0 || (first_row + i) % block_outputs == 0)
         scales.read((first_row + i) / block_outputs * own_scales.size(), own_scales);
       const CodedRow row(format, inputs, rows.subspan(i * words, words));
       std::copy_n(&bytes[i * inputs], inputs, row.codes);
-      for (size_t group = 0; group < own_scales.size(); ++group) row.set_fp8_scale(group, own_scales[group]);
+      for (size_t group = 0; group < own_scales.size(); ++group) {
+        if (!(std::abs(own_scales[group]) <= kLargestFp8Scale)) refuse_scales(scales);
+        row.set_fp8_scale(group, own_scales[group]);
+      }
     }
   };
 }
@@ -111,9 +122,7 @@ RowReader mxfp4_rows(const StoredTensor& blocks, const StoredTensor& scales) {
     const size_t count = rows.size() / words;
     const std::vector<uint8_t> codes = read_bytes(blocks, first_row * inputs / 2, count * inputs / 2);
     const std::vector<uint8_t> exponents = read_bytes(scales, first_row * groups, count * groups);
-    if (std::ranges::max(exponents) > kLargestMxExponent)
-      throw InputError("{}: tensor '{}' has a scale that is NaN or overflows", scales.file->path().string(),
-                       scales.name);
+    if (std::ranges::max(exponents) > kLargestMxExponent) refuse_scales(scales);
     for (size_t i = 0; i < count; ++i) {
       rows[(i + 1) * words - 1] = 0;  // an odd number of scales leaves a byte over
       const CodedRow row(kFormat, inputs, rows.subspan(i * words, words));

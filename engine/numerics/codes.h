@@ -6,10 +6,14 @@
 
 namespace cobatch {
 
-// E4M3 has no infinity, and one NaN of each sign.
+// The readers of weights refuse larger scales, and E4M3's NaN.
+constexpr float kLargestFp8Scale = 0x1p100F;
+constexpr uint32_t kFp8Nan = 0x7f;
+
+// E4M3 times a scale.
 COBATCH_INLINE Bf16 fp8_operand(uint32_t code, float scale) {
   const uint32_t magnitude = code & 0x7fU;
-  const uint32_t normal = magnitude == 0x7fU ? 0x7fc00000U : (magnitude << 20) + ((127U - 7U) << 23);
+  const uint32_t normal = (magnitude << 20) + ((127U - 7U) << 23);
   const uint32_t subnormal = bits_of(static_cast<float>(static_cast<int32_t>(magnitude)) * 0x1p-9F);
   return to_operand(float_of((magnitude < 8 ? subnormal : normal) | (code & 0x80U) << 24) * scale);
 }

@@ -99,10 +99,10 @@ COBATCH_INLINE void merge_block(SoftmaxTerms& state, std::span<float> output, So
 }
 
 COBATCH_INLINE bool all_finite(std::span<const float> row) {
-  uint32_t faults = 0;
-#pragma omp simd reduction(| : faults)
-  for (size_t i = 0; i < row.size(); ++i) faults |= is_finite(row[i]) ? 0U : 1U;
-  return faults == 0;
+  uint32_t carries = 0;  // only an exponent of all ones carries into the top bit
+#pragma omp simd reduction(| : carries)
+  for (size_t i = 0; i < row.size(); ++i) carries |= (bits_of(row[i]) & 0x7f800000U) + 0x00800000U;
+  return carries >> 31 == 0;
 }
 
 }  // namespace cobatch

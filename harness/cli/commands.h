@@ -14,6 +14,8 @@ void add_report(CommandLine& line);
 void add_schema(CommandLine& line);
 void add_hunt(CommandLine& line);
 void add_generate(CommandLine& line);
+void add_tokenize(CommandLine& line);
+void add_inspect(CommandLine& line);
 void add_route(CommandLine& line);
 void add_kernel(CommandLine& line);
 void add_bench(CommandLine& line);

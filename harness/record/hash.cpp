@@ -3,6 +3,10 @@
 #include <fmt/core.h>
 #include <xxhash.h>
 
+#ifndef XXH_INLINE_ALL
+#include <xxh_x86dispatch.h>  // renames the calls below
+#endif
+
 namespace cobatch {
 namespace {
 

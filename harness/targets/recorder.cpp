@@ -71,7 +71,7 @@ Location Recorder::next_location(size_t row) const {
   return {visit.position, visit.hashes.size()};
 }
 
-void Recorder::record(TracePoint point, size_t row, const Hash& hash) {
+void Recorder::record(TracePoint point, size_t row, Hash hash) {
   std::vector<Hash>& hashes = slots_[row].watch->trace.visits[slots_[row].visit].hashes;
   if (hashes.size() == points_.size() || points_[hashes.size()] != point) {
     throw RunError("the trace of '{}' has a gap before layer {}, op {}",

@@ -43,7 +43,7 @@ class Recorder : public Observer {
     size_t visit = 0;
   };
 
-  void record(TracePoint point, size_t row, const Hash& hash);
+  void record(TracePoint point, size_t row, Hash hash);
   void note_events(const Step& step);
   void sort_and_check(Trace& trace) const;
 

@@ -116,18 +116,26 @@ class Attender {
                       kScoreStride,
                       panel});
     }
-    std::array<SoftmaxTerms, kMaxQueries> terms;
+
     for (size_t row = 0; row < rows; ++row) {
       const size_t token = (first + row) / task.heads;
       const size_t visible = std::min(keys, first_position + token + 1 - start);
-      const std::span<float> own(scores + row * kScoreStride, visible);
+      // Masking the rest of the lanes' last round spares every loop its tail.
+      const std::span<float> own(scores + row * kScoreStride, round_up(visible, kSumLanes));
       const float scale = call.rule.scale;
+      const auto first_seen = static_cast<int32_t>(unseen(token));
+      const auto end_seen = static_cast<int32_t>(visible);
+      const auto padded = static_cast<int32_t>(own.size());
 #pragma omp simd
-      for (size_t i = 0; i < visible; ++i) own[i] *= scale;
-      std::ranges::fill(own.first(unseen(token)), -math::kInfinity);
-      terms[row] = exponentiate(own);
+      for (int32_t i = 0; i < padded; ++i) {
+        const float score = own[i] * scale;
+        own[i] = i >= first_seen && i < end_seen ? score : -math::kInfinity;
+      }
+      terms_[row] = exponentiate(own);
       make_operands(own, probability_rows_[row]);
-      std::fill(probability_rows_[row] + visible, probability_rows_[row] + round_up(keys, 2), Operand{0});
+      if (own.size() < keys)
+        std::fill(probability_rows_[row] + own.size(), probability_rows_[row] + round_up(keys, 2),
+                  Operand{0});
     }
     const size_t value_dim = call.cache.shape.value_dim();
     for (size_t dim = 0; dim < value_dim; dim += kPanelWidth) {
@@ -143,7 +151,7 @@ class Attender {
                       panel});
     }
     for (size_t row = 0; row < rows; ++row) {
-      merge_block(states_[first + row], output_of(call, task, first + row), terms[row],
+      merge_block(states_[first + row], output_of(call, task, first + row), terms_[row],
                   outputs + row * padded_dim_);
     }
   }
@@ -208,6 +216,7 @@ class Attender {
   Buffer panel_;
   std::array<Operand*, kMaxQueries> query_rows_{};
   std::array<Operand*, kMaxQueries> probability_rows_{};
+  std::array<SoftmaxTerms, kMaxQueries> terms_;  // of the current block
   std::array<SoftmaxTerms, kMaxQueries> states_;
 };
 

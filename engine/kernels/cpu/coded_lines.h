@@ -13,6 +13,8 @@ namespace cobatch::COBATCH_TARGET {
 // off the exponent by a saturating subtraction, which leaves a zero as it is.
 class Mxfp4Widener {
  public:
+  static constexpr WeightFormat kFormat{Encoding::kMxfp4};
+
   HWY_INLINE Mxfp4Widener() {
     for (uint32_t code = 0; code < 16; ++code) {
       const Bf16 operand = mxfp4_operand(code, kLargestMxExponent);
@@ -62,41 +64,69 @@ class Mxfp4Widener {
   alignas(16) uint8_t high_bytes_[16];
 };
 
+// An E4M3 code in the bits of an fp16 is its value over 256, subnormals included, and the CPU converts that.
 class Fp8Widener {
  public:
-  HWY_INLINE void set_scales(const uint8_t* scales) { scales_ = reinterpret_cast<const float*>(scales); }
+  static constexpr WeightFormat kFormat{Encoding::kFp8};
+
+  HWY_INLINE void set_scales(const uint8_t* scales) {
+    for (size_t column = 0; column < kPanelWidth; ++column)
+      scales_[column] = reinterpret_cast<const float*>(scales)[column] * 256;
+  }
 
   HWY_INLINE void widen(const uint8_t* line, OperandPair* out) const {
-    const auto* pairs = reinterpret_cast<const uint16_t*>(line);
-    const float* scales = scales_;
-#pragma omp simd
-    for (size_t i = 0; i < kPanelWidth; ++i)
-      out[i] = fp8_operand(pairs[i], scales[i]) | OperandPair{fp8_operand(pairs[i] >> 8, scales[i])} << 16;
+#pragma GCC unroll 16
+    for (size_t column = 0; column < kPanelWidth; column += kLanes) {
+      const auto codes = hn::LoadU(Shorts(), reinterpret_cast<const int16_t*>(line) + column);
+      const auto even = hn::ShiftRight<16>(round_upper(hn::ShiftLeft<8>(codes), column));
+      const auto odd = hn::And(round_upper(codes, column), hn::Set(Pairs(), 0xffff0000U));
+      hn::Store(hn::Or(odd, even), Pairs(), out + column);
+    }
   }
 
  private:
-  const float* scales_ = nullptr;
+  using Shorts = hn::Rebind<int16_t, Floats>;
+
+  // For the code in the upper byte of each short, its operand in the upper half of a word.
+  HWY_INLINE hn::Vec<Pairs> round_upper(hn::Vec<Shorts> codes, size_t column) const {
+    const auto halves = hn::And(hn::ShiftRight<1>(codes), hn::Set(Shorts(), static_cast<int16_t>(0xbf80)));
+    const Vector values = hn::PromoteTo(Floats(), hn::BitCast(hn::Rebind<hwy::float16_t, Floats>(), halves));
+    const auto bits = hn::BitCast(Pairs(), hn::Mul(values, hn::Load(Floats(), scales_ + column)));
+    return hn::Add(hn::Add(bits, hn::Set(Pairs(), 0x7fffU)),
+                   hn::And(hn::ShiftRight<16>(bits), hn::Set(Pairs(), 1)));
+  }
+
+  alignas(64) float scales_[kPanelWidth];
 };
 
+// The lines of a coded panel, one after another.
 template <class Widener>
-HWY_INLINE void widen_lines_by(Panel panel, size_t first_pair, size_t end_pair, OperandPair* out) {
-  Widener widener;
-  for (size_t pair = first_pair; pair < end_pair;) {
-    widener.set_scales(panel.scales(pair));
-    const uint8_t* line = panel.line(pair);
-    const size_t end = std::min(end_pair, round_up(pair + 1, panel.format.group / 2));
-    for (; pair < end; ++pair, line += Panel::line_bytes(panel.format), out += kPanelWidth)
-      widener.widen(line, out);
+class CodedLines {
+ public:
+  HWY_INLINE CodedLines(Panel panel, size_t first_pair)
+      : line_(panel.line(first_pair)),
+        group_pairs_(panel.format.group / 2),
+        left_(group_pairs_ - first_pair % group_pairs_) {
+    widener_.set_scales(panel.scales(first_pair));
   }
-}
 
-inline void widen_lines(Panel panel, size_t first_pair, size_t end_pair, OperandPair* out) {
-  if (panel.format.encoding == Encoding::kFp8) {
-    widen_lines_by<Fp8Widener>(panel, first_pair, end_pair, out);
-  } else {
-    widen_lines_by<Mxfp4Widener>(panel, first_pair, end_pair, out);
+  HWY_INLINE void widen_next(OperandPair* out) {
+    if (left_ == 0) {
+      widener_.set_scales(line_);
+      line_ += kPanelWidth * Widener::kFormat.scale_bytes();
+      left_ = group_pairs_;
+    }
+    widener_.widen(line_, out);
+    line_ += Panel::line_bytes(Widener::kFormat);
+    --left_;
   }
-}
+
+ private:
+  Widener widener_;
+  const uint8_t* line_;
+  size_t group_pairs_;
+  size_t left_;  // in this group
+};
 
 }  // namespace cobatch::COBATCH_TARGET
 COBATCH_END_TARGET

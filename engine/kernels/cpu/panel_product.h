@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <span>
+#include <utility>
 
 #include "engine/kernels/cpu/coded_lines.h"
 #include "engine/kernels/cpu/lanes.h"
@@ -41,15 +42,40 @@ template <size_t kRows, size_t kChains>
 constexpr size_t kTileVectors =
     std::min(kPanelWidth / kLanes, std::bit_floor(kAccumulators / kRows / kChains));
 
+// Where a tile gets its weights: from lines of operands,
+struct PlainSource {
+  static constexpr size_t kShrink = 1;  // of a line in memory
+  const OperandPair* line;
+
+  HWY_INLINE PlainSource(const PanelProduct&, const Tile& tile, size_t column)
+      : line(tile.weights + column) {}
+  HWY_INLINE const OperandPair* next() { return std::exchange(line, line + kPanelWidth); }
+};
+
+// or, if it is as wide as the panel, from codes, which it widens as it goes.
+template <class Widener>
+struct CodedSource {
+  static constexpr size_t kShrink = sizeof(OperandPair) / Widener::kFormat.pair_bytes();
+  CodedLines<Widener> lines;
+  alignas(kCacheLine) OperandPair line[kPanelWidth];
+
+  HWY_INLINE CodedSource(const PanelProduct& product, const Tile& tile, size_t)
+      : lines(product.panel, tile.first_pair) {}
+  HWY_INLINE const OperandPair* next() {
+    lines.widen_next(line);
+    return line;
+  }
+};
+
 // Keeps the sums of kRows rows by some vectors of outputs in registers for a whole block.
-template <size_t kRows, size_t kChains = 1>
+template <size_t kRows, size_t kChains = 1, class Source = PlainSource>
 HWY_NOINLINE void multiply_tile(const PanelProduct& product, Tile tile) {
   constexpr size_t kVectors = kTileVectors<kRows, kChains>;
-  constexpr size_t kLines = kVectors * sizeof(Vector) / kCacheLine;
+  constexpr size_t kLines = kVectors * sizeof(Vector) / kCacheLine / Source::kShrink;
   const Operand* x[kRows];
   for (size_t r = 0; r < kRows; ++r) x[r] = product.x[tile.first_row + r];
   const uint8_t* prefetch = tile.prefetch;
-  const size_t prefetch_step = tile.prefetch_step;
+  const size_t prefetch_step = tile.prefetch_step * Source::kShrink;
 
   for (size_t column = 0; column < product.outputs; column += kVectors * kLanes) {
     Vector sums[kChains][kRows][kVectors];
@@ -57,17 +83,16 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, Tile tile) {
     for (size_t i = 0; i < kChains * kRows * kVectors; ++i) {
       sums[i / (kRows * kVectors)][i / kVectors % kRows][i % kVectors] = hn::Zero(Floats());
     }
-    const OperandPair* weights = tile.weights + column;
+    Source weights(product, tile, column);
     for (size_t pair = tile.first_pair; pair < tile.end_pair; pair += kChains) {
 #pragma GCC unroll 8
       for (size_t line = 0; line < kLines * kChains; ++line) {
         __builtin_prefetch(prefetch, 0, 2);
         prefetch += prefetch_step;
       }
-      multiply_pair(x, pair, weights, sums[0]);
+      multiply_pair(x, pair, weights.next(), sums[0]);
       if (kChains == 2 && pair + 1 < tile.end_pair)
-        multiply_pair(x, pair + 1, weights + kPanelWidth, sums[kChains - 1]);
-      weights += kChains * kPanelWidth;
+        multiply_pair(x, pair + 1, weights.next(), sums[kChains - 1]);
     }
     float* totals = product.sums + tile.first_row * product.sums_stride + column;
     const size_t stride = product.sums_stride;
@@ -84,39 +109,52 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, Tile tile) {
 }
 
 // While the tiles work on one block of weights, they share the fetching of the next.
-inline void multiply_tiles(const PanelProduct& product, size_t first_pair, size_t end_pair,
+HWY_INLINE Tile first_tile(const PanelProduct& product, size_t first_pair, size_t end_pair,
                            const OperandPair* weights) {
+  const size_t step =
+      ceil_div(Panel::line_bytes(product.panel.format) / kPairLines, ceil_div(product.x.size(), kTileRows));
+  const uint8_t* next = end_pair < product.pairs ? product.panel.line(end_pair) : product.upcoming.data;
+  return {0, first_pair, end_pair, weights, next, step};
+}
+
+inline void multiply_tiles(const PanelProduct& product, Tile tile) {
   using Kernel = void (*)(const PanelProduct&, Tile);
   static constexpr Kernel kKernels[kTileRows] = {multiply_tile<1>, multiply_tile<2>, multiply_tile<3>,
                                                  multiply_tile<4>, multiply_tile<5>, multiply_tile<6>};
   const size_t rows = product.x.size();
-  const size_t tiles = ceil_div(rows, kTileRows);
-  const size_t line_bytes = Panel::line_bytes(product.panel.format);
-  const size_t prefetch_step = ceil_div(line_bytes / kPairLines, tiles);
-  const uint8_t* next = end_pair < product.pairs ? product.panel.line(end_pair) : product.upcoming.data;
-  Tile tile{0, first_pair, end_pair, weights, next, prefetch_step};
-  for (size_t remaining = tiles; remaining > 0; --remaining) {
+  for (size_t remaining = ceil_div(rows, kTileRows); remaining > 0; --remaining) {
     const size_t height = ceil_div(rows - tile.first_row, remaining);  // even heights: 8 rows are 4 + 4
     (product.order.chains == 2 ? multiply_tile<1, 2> : kKernels[height - 1])(product, tile);
     tile.first_row += height;
-    tile.prefetch += (end_pair - first_pair) * kPairLines * prefetch_step;
+    tile.prefetch += (tile.end_pair - tile.first_pair) * kPairLines * tile.prefetch_step;
   }
 }
 
-// A coded block is widened once for all rows.
-HWY_NOINLINE inline void multiply_coded(const PanelProduct& product, size_t first_pair, size_t end_pair) {
-  alignas(kCacheLine) OperandPair lines[kLargestBlock / 2][kPanelWidth];
-  widen_lines(product.panel, first_pair, end_pair, lines[0]);
-  multiply_tiles(product, first_pair, end_pair, lines[0]);
+// For more than one row, a coded block is widened once for all.
+template <class Widener>
+HWY_NOINLINE void multiply_coded(const PanelProduct& product, size_t first_pair, size_t end_pair) {
+  static_assert(kTileVectors<1, 1> * kLanes == kPanelWidth);
+  alignas(kCacheLine) OperandPair block[kLargestBlock / 2][kPanelWidth];
+  const Tile tile = first_tile(product, first_pair, end_pair, block[0]);
+  if (product.x.size() == 1 && product.order.chains == 1) {
+    multiply_tile<1, 1, CodedSource<Widener>>(product, tile);
+    return;
+  }
+  CodedLines<Widener> lines(product.panel, first_pair);
+  for (size_t pair = first_pair; pair < end_pair; ++pair) lines.widen_next(block[pair - first_pair]);
+  multiply_tiles(product, tile);
 }
 
 inline void multiply_panel(const PanelProduct& product) {
   for (size_t first = 0; first < product.pairs; first += product.order.block / 2) {
     const size_t end = std::min(product.pairs, first + product.order.block / 2);
-    if (product.panel.format.coded()) {
-      multiply_coded(product, first, end);
+    if (product.panel.format.encoding == Encoding::kFp8) {
+      multiply_coded<Fp8Widener>(product, first, end);
+    } else if (product.panel.format.encoding == Encoding::kMxfp4) {
+      multiply_coded<Mxfp4Widener>(product, first, end);
     } else {
-      multiply_tiles(product, first, end, reinterpret_cast<const OperandPair*>(product.panel.line(first)));
+      multiply_tiles(product, first_tile(product, first, end,
+                                         reinterpret_cast<const OperandPair*>(product.panel.line(first))));
     }
   }
 }

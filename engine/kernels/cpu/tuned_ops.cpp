@@ -31,14 +31,20 @@ void multiply_block(std::span<const Operand* const> x, const RowBlock& block, co
                     size_t panel, Panel upcoming, std::span<const float> bias, Rows y) {
   const size_t first_output = panel * kPanelWidth;
   const size_t outputs = std::min(kPanelWidth, y.width - first_output);
-  alignas(kCacheLine) float sums[RowBlock::kMaxRows][kPanelWidth];  // the rows of y may share cache sets
+  // Many rows of y may share cache sets, which matters if their sums are taken up again for another block.
+  const bool in_place =
+      outputs == kPanelWidth && (block.rows <= kTileRows || 2 * weights.pairs() <= block.order.block);
+  alignas(kCacheLine) float sums[RowBlock::kMaxRows][kPanelWidth];
+  const Rows own = y.rows(block.first_row, block.rows).columns(first_output, outputs);
+  for (size_t row = 0; row < own.count && !in_place; ++row) {
+    for (size_t i = 0; i < outputs; i += kCacheLine / sizeof(float)) __builtin_prefetch(&own[row][i], 1, 2);
+  }
   multiply_panel({x.subspan(block.first_row, block.rows), weights.panel(block.matrix, panel), weights.pairs(),
-                  outputs, block.order, sums[0], kPanelWidth, upcoming});
-  for (size_t row = 0; row < block.rows; ++row) {
-    float* out = &y[block.first_row + row][first_output];
-#pragma omp simd
-    for (size_t i = 0; i < outputs; ++i) out[i] = sums[row][i];
-    if (bias.empty()) continue;
+                  outputs, block.order, in_place ? own.data : sums[0], in_place ? own.stride : kPanelWidth,
+                  upcoming});
+  for (size_t row = 0; row < own.count && !in_place; ++row) std::copy_n(sums[row], outputs, own[row].data());
+  for (size_t row = 0; row < own.count && !bias.empty(); ++row) {
+    float* out = own[row].data();
 #pragma omp simd
     for (size_t i = 0; i < outputs; ++i) out[i] += bias[block.matrix * y.width + first_output + i];
   }

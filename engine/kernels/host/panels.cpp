@@ -32,14 +32,14 @@ void transpose(const Bf16* rows, size_t inputs, OperandPair* panel) {
 }
 
 // A code whose operand is flushed becomes 0, so that the kernels need not know of the floor.
-void clear_tiny_codes(const CodedRow& row, size_t groups) {
-  constexpr size_t kGroupBytes = WeightFormat::kMxGroup / 2;
+void clear_tiny_codes(const CodedRow& row, WeightFormat format, size_t groups) {
+  const bool fp8 = format.encoding == Encoding::kFp8;
   for (size_t group = 0; group < groups; ++group) {
-    const uint32_t exponent = row.scales[group];
-    if (mxfp4_operand(1, exponent) != 0) continue;
-    const auto kept = [&](uint32_t code) { return mxfp4_operand(code, exponent) != 0 ? code : 0; };
-    for (uint8_t& pair : std::span(row.codes + group * kGroupBytes, kGroupBytes))
-      pair = kept(pair & 15U) | kept(pair >> 4) << 4;
+    if ((fp8 ? fp8_operand(1, row.fp8_scale(group)) : mxfp4_operand(1, row.scales[group])) != 0) continue;
+    for (size_t input = group * format.group; input < (group + 1) * format.group; ++input) {
+      if (row.operand(format, input) == 0)
+        row.codes[fp8 ? input : input / 2] &= fp8 ? 0 : 0xf0U >> (input % 2 * 4);
+    }
   }
 }
 
@@ -50,9 +50,7 @@ void pack_coded(RowsOf<Bf16> rows, size_t inputs, WeightFormat format, uint8_t* 
   const size_t scale_bytes = format.scale_bytes();
   for (size_t column = 0; column < kHalf; ++column) {
     const CodedRow both[] = {{format, inputs, rows[column]}, {format, inputs, rows[column + kHalf]}};
-    if (format.encoding == Encoding::kMxfp4) {
-      for (const CodedRow& row : both) clear_tiny_codes(row, format.groups(inputs));
-    }
+    for (const CodedRow& row : both) clear_tiny_codes(row, format, format.groups(inputs));
     for (size_t group = 0; group < format.groups(inputs); ++group) {
       uint8_t* scales = panel + group * Panel::group_bytes(format);
       uint8_t* line = scales + kPanelWidth * scale_bytes;
