@@ -39,8 +39,12 @@ foreach(script IN LISTS scripts)
   if(name MATCHES "shipped" AND NOT CMAKE_BUILD_TYPE STREQUAL "Release")
     continue()
   endif()
+  set(classes "")
+  if(name STREQUAL "test_servers" AND NOT CMAKE_BUILD_TYPE STREQUAL "Release")
+    set(classes LlamaCpp Vllm Sglang OpenAi)  # they read all kinds of reply; the rest mostly waits
+  endif()
   string(REPLACE "test_" "cli_" name ${name})
-  add_test(NAME ${name} COMMAND Python3::Interpreter -B ${script})
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B ${script} ${classes})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT COBATCH=$<TARGET_FILE:cobatch>)
 endforeach()
 

@@ -8,15 +8,51 @@
 #include "engine/base/text.h"
 #include "harness/checks/expectations.h"
 #include "harness/checks/tally.h"
+#include "harness/scenario/server_suite.h"
 #include "harness/targets/crowding.h"
 #include "harness/targets/fingerprint.h"
 #include "harness/targets/kernels/plugin_ops.h"
+#include "harness/targets/program/program_target.h"
+#include "harness/targets/server/server_target.h"
 
 namespace cobatch {
 namespace {
 
 // The ops of a smaller model are too short to share among threads.
 constexpr double kSmallModelParameters = 2e7;
+
+// An outside engine does not say, so this stands in for its size.
+constexpr double kAssumedParameters = 5e7;
+
+// The members whose prompts were given as text.
+std::vector<Member*> written_members(Scenario& scenario) {
+  std::vector<Member*> members;
+  const auto collect = [&](std::vector<Member>& list) {
+    for (Member& member : list) {
+      if (!member.text.empty()) members.push_back(&member);
+    }
+  };
+  collect(scenario.probes);
+  for (NamedBatch& batch : scenario.batches) collect(batch.members);
+  return members;
+}
+
+std::string server_arguments(const OutsideOptions& options) {
+  std::string arguments;
+  const auto add = [&](std::string_view name, std::string_view value) {
+    if (!value.empty())
+      arguments += fmt::format(" --{}{}{}", name, value.starts_with('-') ? '=' : ' ', shell_word(value));
+  };
+  add("server", options.url.value_or(""));
+  add("api", options.api ? name_of(*options.api) : "");
+  add("served-model", options.model.value_or(""));
+  add("metric", options.metric.value_or(""));
+  add("api-key-env", options.key_variable);
+  add("ca-file", options.ca_file);
+  if (options.concurrency != OutsideOptions().concurrency)
+    add("concurrency", std::to_string(options.concurrency));
+  return arguments + (options.chat ? " --chat" : "") + (options.flush_cache ? " --flush-cache" : "");
+}
 
 }  // namespace
 
@@ -42,7 +78,15 @@ void ScenarioCheck::load(const EngineSpec& engine) {
   source_ = engine.model;
 }
 
+std::shared_ptr<const OutsideTarget> ScenarioCheck::open_outside(const EngineSpec& engine,
+                                                                 bool has_text) const {
+  options_.progress((engine.server ? "reaching " : "starting ") + engine.name, 0, 0);
+  if (engine.program) return start_program(*engine.program, options_.outside);
+  return connect_to_server(*engine.server, options_.outside, has_text);
+}
+
 ScenarioCheck::Bench ScenarioCheck::prepare(const EngineSpec& engine) {
+  if (!engine.model) return {open_outside(engine, false), 1, kAssumedParameters};
   load(engine);
   const double parameters = count_parameters(model_->config);
   const bool small = !options_.threads && parameters < kSmallModelParameters;
@@ -60,36 +104,60 @@ ScenarioCheck::Bench ScenarioCheck::prepare(const EngineSpec& engine) {
 }
 
 Result ScenarioCheck::run(const EngineSpec& engine) {
-  const Bench bench = prepare(engine);
+  return engine.model ? run_cases(scenario_, cases_, engine, prepare(engine)) : run_outside(engine);
+}
+
+Result ScenarioCheck::run_outside(const EngineSpec& engine) {
+  Scenario own = scenario_;
+  const std::vector<Member*> written = written_members(own);
+  const std::shared_ptr<const OutsideTarget> target = open_outside(engine, !written.empty());
+  for (Member* member : written) {
+    member->request.prompt = target->tokenize(member->text);
+    if (member->request.prompt.empty()) throw RunError("the prompt of '{}' gave no tokens", member->name);
+  }
+  return run_cases(own, Cases(own, target->reach().fixed, target->reach().max_positions), engine,
+                   {target, 1, kAssumedParameters});
+}
+
+Result ScenarioCheck::run_cases(const Scenario& scenario, const Cases& cases, const EngineSpec& engine,
+                                const Bench& bench) {
   const bool varies_threads = std::ranges::count(scenario_.axes, AxisKind::kThreads, &Axis::kind) > 0 ||
                               std::ranges::any_of(scenario_.batches, [](const NamedBatch& batch) {
                                 return batch.conditions.threads.has_value();
                               });
   Team jobs(varies_threads ? 1 : bench.jobs);
-  Subject subject(bench.target, scenario_.probes);
+  Subject subject(bench.target, scenario.probes);
 
   Result result = blank_result(scenario_, engine);
   result.model_hash = model_hash_;
-  Tally tally(scenario_, subject, result);
+  name_model(*bench.target, result);
+  Tally tally(scenario, subject, result);
 
+  static const Crowds kNoCrowds;
   const size_t first = options_.only_case.value_or(1) - 1;
-  const size_t total = options_.only_case ? 1 : cases_.size();
+  const size_t total = options_.only_case ? 1 : cases.size();
   options_.progress(engine.name, 0, total);
-  const bool comparable = tally.take_baselines();
-  const size_t round = jobs.size() == 1 ? 1 : 64 * jobs.size();
-  for (size_t done = 0; comparable && done < total; done += round) {
-    std::vector<Case> batches(std::min(round, total - done));
-    std::vector<Trial> trials(batches.size());
-    jobs.run(batches.size(), [&](size_t i, size_t) {
-      batches[i] = cases_.make(first + done + i, crowds_);
-      trials[i] = try_case(subject, batches[i]);
-    });
-    for (size_t i = 0; i < batches.size(); ++i) tally.add(batches[i], trials[i]);
-    options_.progress(engine.name, done + batches.size(), total);
+  try {
+    const bool comparable = tally.take_baselines();
+    const size_t round = jobs.size() == 1 ? 1 : 64 * jobs.size();
+    for (size_t done = 0; comparable && done < total; done += round) {
+      std::vector<Case> batches(std::min(round, total - done));
+      std::vector<Trial> trials(batches.size());
+      jobs.run(batches.size(), [&](size_t i, size_t) {
+        batches[i] = cases.make(first + done + i, engine.model ? crowds_ : kNoCrowds);
+        trials[i] = try_case(subject, batches[i]);
+      });
+      for (size_t i = 0; i < batches.size(); ++i) tally.add(batches[i], trials[i]);
+      options_.progress(engine.name, done + batches.size(), total);
+    }
+    tally.finish();
+  } catch (const RunError& error) {
+    if (engine.model) throw;
+    tally.break_off(error.what());
   }
-  tally.finish();
 
   for (Finding& finding : result.findings) finding.replay = replay_command(engine, finding.case_number);
+  if (result.error) return result;
   result.failures = unmet_expectations(engine.expect, result, tally.is_covered());
   if (!tally.is_sound()) result.failures.emplace_back("a probe's values are not finite");
   for (const auto& names : {scenario_.required, options_.required}) {
@@ -106,12 +174,25 @@ Result blank_result(const Scenario& scenario, const EngineSpec& engine) {
   result.title = scenario.title;
   result.line = engine.line;
   result.engine = engine.name;
-  result.model = engine.model->name;
-  result.seeded = engine.model->seeded();
+  result.target = engine.kind();
+  if (engine.model) result.model = engine.model->name;
+  result.seeded = engine.model && engine.model->seeded();
   result.expected = engine.expect.verdicts;
   result.scenario_hash = hash_bytes(std::as_bytes(std::span(engine.inputs))).hex();
   if (engine.sweep) result.sweep = {engine.sweep->name, engine.sweep->policy, engine.sweep->factor};
   return result;
+}
+
+Result failed_result(const Scenario& scenario, const EngineSpec& engine, std::string error) {
+  Result result = blank_result(scenario, engine);
+  result.error = std::move(error);
+  return result;
+}
+
+void name_model(const Target& target, Result& result) {
+  if (result.target == TargetKind::kEngine) return;
+  result.model = target.reach().model;
+  result.model_hash = hash_bytes(std::as_bytes(std::span(result.model))).hex();
 }
 
 void find_dropless_factors(std::span<Result> results) {
@@ -130,10 +211,14 @@ void find_dropless_factors(std::span<Result> results) {
 }
 
 std::string ScenarioCheck::replay_command(const EngineSpec& engine, size_t case_number) const {
-  std::string command =
-      fmt::format("cobatch run {} --engine{}{}",
-                  shell_word(scenario_.path.starts_with('-') ? "./" + scenario_.path : scenario_.path),
-                  engine.name.starts_with('-') ? '=' : ' ', shell_word(engine.name));
+  std::string command = "cobatch run";
+  if (scenario_.path != kServerSuitePath) {
+    command +=
+        fmt::format(" {} --engine{}{}",
+                    shell_word(scenario_.path.starts_with('-') ? "./" + scenario_.path : scenario_.path),
+                    engine.name.starts_with('-') ? '=' : ' ', shell_word(engine.name));
+  }
+  if (engine.server) command += server_arguments(options_.outside);
   if (case_number > 0) command += fmt::format(" --case {}", case_number);
   if (options_.threads) command += fmt::format(" --threads {}", *options_.threads);
   if (options_.isa) command += fmt::format(" --isa {}", name_of(*options_.isa));

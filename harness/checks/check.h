@@ -8,6 +8,7 @@
 #include "harness/record/record.h"
 #include "harness/scenario/scenario.h"
 #include "harness/targets/engine_target.h"
+#include "harness/targets/outside_target.h"
 
 namespace cobatch {
 
@@ -19,6 +20,7 @@ struct CheckOptions {
   std::vector<std::string> required;  // beside the scenario's own
   std::optional<size_t> only_case;    // from 1
   Replacements replacements;
+  OutsideOptions outside;
   std::function<void(std::string_view what, size_t done, size_t total)> progress = [](std::string_view,
                                                                                       size_t, size_t) {};
 };
@@ -40,6 +42,10 @@ class ScenarioCheck {
 
  private:
   void load(const EngineSpec& engine);
+  std::shared_ptr<const OutsideTarget> open_outside(const EngineSpec& engine, bool has_text) const;
+  Result run_outside(const EngineSpec& engine);
+  Result run_cases(const Scenario& scenario, const Cases& cases, const EngineSpec& engine,
+                   const Bench& bench);
   std::string replay_command(const EngineSpec& engine, size_t case_number) const;
 
   const Scenario& scenario_;
@@ -56,6 +62,11 @@ class ScenarioCheck {
 
 // A result with only the names filled in.
 Result blank_result(const Scenario& scenario, const EngineSpec& engine);
+
+Result failed_result(const Scenario& scenario, const EngineSpec& engine, std::string error);
+
+// Names an outside engine's model as it names it itself.
+void name_model(const Target& target, Result& result);
 
 // Completes the rows of one scenario's sweeps, which takes all of them.
 void find_dropless_factors(std::span<Result> results);

@@ -33,7 +33,7 @@ std::optional<Difference> compare(const Trace& baseline, const Trace& trace, std
                      : trace.answer.empty() ? 0
                                             : trace.prompt_length + trace.answer.size() - 1;
   for (size_t position = trace.cached; position < std::min({common, due, expected.size()}); ++position) {
-    if (expected[position] != nullptr && !met[position])
+    if (expected[position] != nullptr && !met[position] && !trace.sparse)
       note({position, 0}, Depth::kTensors);  // it was fed other tokens
   }
   if (cancelled ? common < trace.prompt_length + trace.answer.size() : baseline.answer != trace.answer)

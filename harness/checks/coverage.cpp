@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "engine/base/text.h"
+
 namespace cobatch {
 
 namespace {
@@ -60,6 +62,7 @@ void Coverage::add(const Case& batch, const Trial& trial) {
   });
   varied_ = varied_ || (ran && (has_company || scripted || target_.departs(batch.conditions)));
   shared_ = shared_ || trial.company > 1;
+  blind_ += trial.blind ? 1 : 0;
   if (batch.by_hand() && ran) add_written(batch, trial);
 
   for (size_t axis = 0; axis < batch.at.size(); ++axis) {
@@ -90,7 +93,8 @@ void Coverage::add_written(const Case& batch, const Trial& trial) {
   const bool met_in_cache =
       trial.probe_events.has(Event::kCacheHit) || batch.conditions.cache == CacheState::kPoisoned;
   if (batch.batch_size > 1 && trial.company == 1 && !met_in_cache)
-    add("a probe shared no step with another request");
+    add(target_.reach().timed() ? "a probe was not seen running beside another request"
+                                : "a probe shared no step with another request");
   if (batch.conditions.threads > trial.threads) add("fewer threads ran than were asked for");
   for (size_t kind = 0; kind < enum_names(AxisKind{}).size(); ++kind) {
     if (const auto event = missing_event(static_cast<AxisKind>(kind), batch, trial, target_))
@@ -110,6 +114,10 @@ void Coverage::add_gaps(size_t index, std::vector<std::string>& gaps) const {
     } else if (axis.kind == AxisKind::kThreads) {
       gaps.push_back(
           fmt::format("{}: the most on one op was {}; is OMP_THREAD_LIMIT set?", what, evidence.best));
+    } else if (target_.reach().timed()) {
+      if (shared_ || axis.kind == AxisKind::kBatchSize)
+        gaps.push_back(
+            fmt::format("{}: the server never showed the probe running beside all its neighbours", what));
     } else if (evidence.best > 1) {
       gaps.push_back(fmt::format(
           "{}: the most requests in a step with the probe were {}; raise max_tokens or step_tokens", what,
@@ -119,7 +127,8 @@ void Coverage::add_gaps(size_t index, std::vector<std::string>& gaps) const {
     }
   }
   if ((axis.kind == AxisKind::kIsa || axis.kind == AxisKind::kBackend) &&
-      std::ranges::any_of(values, &Evidence::skipped) && std::ranges::none_of(values, &Evidence::departed)) {
+      !target_.reach().fixed.contains(axis.kind) && std::ranges::any_of(values, &Evidence::skipped) &&
+      std::ranges::none_of(values, &Evidence::departed)) {
     gaps.emplace_back(axis.kind == AxisKind::kBackend
                           ? "the backend never varied: all cases on the other were skipped"
                           : "the instruction set never varied: this CPU can run none of the others");
@@ -129,13 +138,18 @@ void Coverage::add_gaps(size_t index, std::vector<std::string>& gaps) const {
 bool Coverage::covers(size_t axis) const {
   std::vector<std::string> gaps;
   add_gaps(axis, gaps);
-  return gaps.empty() && std::ranges::any_of(values_[axis], &Evidence::happened);
+  return gaps.empty() && blind_ == 0 && std::ranges::any_of(values_[axis], &Evidence::happened);
 }
 
 std::vector<std::string> Coverage::gaps() const {
   std::vector<std::string> gaps;
   for (size_t axis = 0; axis < values_.size(); ++axis) add_gaps(axis, gaps);
   gaps.insert(gaps.end(), written_gaps_.begin(), written_gaps_.end());
+  if (blind_ > 0) {
+    gaps.push_back(
+        fmt::format("in {}, most tokens had no logprobs to compare, and equal tokens alone prove nothing",
+                    counted(blind_, "case")));
+  }
   if (!varied_ && gaps.empty()) gaps.emplace_back("nothing varied: every case was the probe alone");
   return gaps;
 }

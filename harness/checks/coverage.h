@@ -37,6 +37,7 @@ class Coverage {
   std::vector<std::string> written_gaps_;
   bool varied_ = false;
   bool shared_ = false;
+  size_t blind_ = 0;  // cases
 };
 
 }  // namespace cobatch

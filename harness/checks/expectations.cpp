@@ -68,9 +68,9 @@ std::vector<std::string> unmet_expectations(const Expectation& expect, const Res
   };
   for (const auto& [depth, expected] : expect.depths) {
     compare(name_of(depth), expected,
-            result.depth >= depth ? Verdict::kDependent
-            : covered             ? Verdict::kInvariant
-                                  : Verdict::kInconclusive);
+            result.depth >= depth              ? Verdict::kDependent
+            : covered && depth >= result.sight ? Verdict::kInvariant
+                                               : Verdict::kInconclusive);
   }
   for (const auto& [axis, expected] : expect.axes) {
     compare(name_of(axis), expected, std::ranges::find(result.axes, name_of(axis), &AxisRow::name)->verdict);

@@ -9,6 +9,7 @@
 #include "engine/base/text.h"
 #include "engine/numerics/math.h"
 #include "engine/routing/gate.h"
+#include "harness/checks/outside.h"
 #include "harness/targets/inspector.h"
 
 namespace cobatch {
@@ -179,6 +180,35 @@ Finding start_finding(const Difference& difference, const Case& batch, const Tar
   return finding;
 }
 
+// Completes a finding from two traces of an outside engine.
+void add_readings(const Trace& alone, const Trace& other, const Member& member, Finding& finding) {
+  if (alone.sparse) {
+    const size_t index = finding.position + 1 - alone.prompt_length;
+    finding.notes[0].text =
+        finding.point.op == "logits"
+            ? fmt::format("the logprobs of token {} in the answer to '{}'", index, member.name)
+            : fmt::format("the answer to '{}'", member.name);
+  }
+  if (!alone.text) {
+    finding.expected_answer = alone.answer;
+    finding.answer = other.answer;
+  }
+  std::ranges::copy(compare_readings(alone, other, member), std::back_inserter(finding.notes));
+}
+
+std::string_view outside_reason_for(Cause cause) {
+  switch (cause) {
+    case Cause::kBatch:
+      return "the other requests are enough to bring a difference";
+    case Cause::kCache:
+      return "a cached prefix is enough to bring a difference, with the requests sent one after another";
+    case Cause::kSchedule:
+      return "with no other request, it is enough to put the probe's tokens into other steps";
+    default:
+      return "no one of the case's disturbances brought a difference by itself";
+  }
+}
+
 }  // namespace
 
 std::string describe(Location location, const Member& member, std::span<const Point> points) {
@@ -193,6 +223,15 @@ Finding explain(const Blame& blame, const Case& batch, std::span<const Member> p
   Finding finding = start_finding(difference, batch, blame.subject->target());
   finding.cause = blame.cause;
   if (!blame.subject->changes().empty()) finding.notes[0].text += ", with " + blame.subject->changes();
+
+  if (blame.trace) {
+    const Trace& alone = blame.subject->baseline(member.probe.value());
+    finding.notes.push_back({"cause", std::string(outside_reason_for(blame.cause))});
+    add_readings(alone, *blame.trace, member, finding);
+    if (blame.subject->target().sight() == Depth::kTensors)
+      map_spread(alone, *blame.trace, blame.subject->target().points(), finding);
+    return finding;
+  }
 
   const auto& engine = dynamic_cast<const EngineTarget&>(blame.subject->target());
   Sides sides{inspect(engine, probes.subspan(member.probe.value(), 1), {}, 0, difference.first), {}};
@@ -230,11 +269,18 @@ Finding explain(const Blame& blame, const Case& batch, std::span<const Member> p
 
 Finding explain(const Noise& noise, const Case& batch, const Target& target) {
   Finding finding = start_finding(noise.difference, batch, target);
-  finding.expected_answer = noise.first_answer;
-  finding.answer = noise.second_answer;
   finding.notes.push_back(
       {"noise",
-       "two identical runs disagree, so look for a race, an atomic sum or memory that is read unset"});
+       target.reach().timed()
+           ? "two runs of the probe alone disagree, so either other clients use the server, or it never "
+             "repeats itself"
+           : "two identical runs disagree, so look for a race, an atomic sum or memory that is read unset"});
+  if (target.reach().kind != TargetKind::kEngine) {
+    add_readings(noise.first, noise.second, batch.members[noise.difference.member], finding);
+    return finding;
+  }
+  finding.expected_answer = noise.first.answer;
+  finding.answer = noise.second.answer;
   finding.notes.push_back(explain_answers(finding, nullptr));
   return finding;
 }

@@ -34,6 +34,17 @@ std::vector<Difference> Subject::differences(std::span<const Member> members, co
   return found;
 }
 
+bool Subject::sees(std::span<const Member> members, const Run& run) {
+  return std::ranges::all_of(run.traces, [&](const Trace& trace) {
+    if (!trace.sparse) return true;
+    const std::vector<Visit>& alone = baseline(members[trace.member].probe.value()).visits;
+    size_t compared = 0;
+    for (size_t i = 0; i < std::min(alone.size(), trace.visits.size()); ++i)
+      compared += alone[i].hashes.empty() || trace.visits[i].hashes.empty() ? 0 : 1;
+    return 2 * compared > std::max(alone.size(), trace.visits.size());
+  });
+}
+
 std::vector<std::pair<Cause, Subject*>> Subject::suspects(const Point& first) {
   std::vector<std::pair<Cause, Subject*>> found;
   const std::scoped_lock lock(mutex_);

@@ -17,7 +17,8 @@ struct Blame {
   Cause cause;
   Subject* subject;  // the target, less the causes found before
   Difference difference;
-  bool last = true;  // false if a difference remains without this cause
+  bool last = true;                      // false if a difference remains without this cause
+  std::shared_ptr<const Trace> trace{};  // that differed, on an outside engine
 };
 
 // A target with its baselines: each probe run alone. Thread-safe.
@@ -37,6 +38,9 @@ class Subject {
 
   // The watched members that differ from their baselines.
   std::vector<Difference> differences(std::span<const Member> members, const Run& run);
+
+  // Whether, for each watched member, most tokens had more to compare than their ids.
+  bool sees(std::span<const Member> members, const Run& run);
 
   // Finds the causes by experiment. A suspect is blamed if the first difference goes away without it; the
   // search then goes on without it, until no difference is left.

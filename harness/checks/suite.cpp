@@ -60,8 +60,12 @@ Suite select_suite(const Selection& selection) {
   std::set<std::string> engines;
   size_t rows = 0;
   size_t tables = 0;
-  for (const fs::path& file : find_scenarios(selection.paths)) {
-    Job job{std::make_shared<const Scenario>(read_scenario(file)), {}};
+  std::vector<fs::path> files = find_scenarios(selection.paths);
+  if (selection.built_in) files.emplace_back();
+  for (const fs::path& file : files) {
+    Job job{selection.built_in && file.empty() ? selection.built_in
+                                               : std::make_shared<const Scenario>(read_scenario(file)),
+            {}};
     size_t line = SIZE_MAX;
     for (const EngineSpec& engine : job.scenario->engines) {
       engines.insert(engine.name);
@@ -71,6 +75,7 @@ Suite select_suite(const Selection& selection) {
         job.rows.push_back({&engine, rows});
       ++rows;
       for (const Axis& axis : job.scenario->axes) suite.axes.insert(axis.kind);
+      if (engine.server) suite.urls.insert(engine.server->url);
       const std::string row = file.filename().string() + '\0' + engine.name + '\0' + engine.inputs;
       hasher.add(hash_bytes(std::as_bytes(std::span(row))));
     }

@@ -17,6 +17,7 @@ struct Selection {
   std::vector<std::string> tags;     // any may match
   std::optional<std::string> engine;
   Shard shard;
+  std::shared_ptr<const Scenario> built_in{};  // beside those of the paths
 };
 
 // The selected rows of one scenario.
@@ -31,9 +32,10 @@ struct Job {
 };
 
 struct Suite {
-  std::vector<Job> jobs;    // this shard's
-  std::set<AxisKind> axes;  // that any shard varies
-  std::string hash;         // of the selected rows of all shards
+  std::vector<Job> jobs;       // this shard's
+  std::set<AxisKind> axes;     // that any shard varies
+  std::set<std::string> urls;  // of any shard's servers, as their files give them
+  std::string hash;            // of the selected rows of all shards
 };
 
 // Reads and checks every scenario, selected or not. Shards take [[engine]] tables in turn.

@@ -8,6 +8,7 @@
 #include "engine/base/text.h"
 #include "harness/checks/expectations.h"
 #include "harness/checks/explain.h"
+#include "harness/checks/outside.h"
 
 namespace cobatch {
 namespace {
@@ -27,6 +28,7 @@ Tally::Tally(const Scenario& scenario, Subject& subject, Result& result)
       result_(result),
       coverage_(scenario, subject.target()),
       answers_(scenario.probes.size()) {
+  for (const Member& probe : scenario.probes) result.probes.push_back({probe.name, {}});
   for (const Axis& axis : scenario.axes) {
     AxisRow& row = result.axes.emplace_back();
     row.name = name_of(axis.kind);
@@ -39,8 +41,9 @@ bool Tally::take_baselines() {
   std::vector<Trace> baselines;
   for (size_t probe = 0; probe < scenario_.probes.size(); ++probe) {
     const Case alone{0, "alone", {}, {scenario_.probes[probe]}, {}};
+    if (find_obstacle(target, alone)) continue;  // and so are its cases
     const Trace& baseline = baselines.emplace_back(subject_.baseline(probe));
-    result_.probes.push_back({alone.members[0].name, baseline.answer});
+    result_.probes[probe].answer = baseline.answer;
     answers_[probe].insert(hash_tokens(baseline.answer));
     if (baseline.non_finite) {
       sound_ = false;
@@ -62,7 +65,6 @@ bool Tally::take_baselines() {
   result_.hash = all.everything.hex();
   result_.answer_hash = all.answer.hex();
   result_.ops = digest_ops(baselines, target.points());
-  result_.portable = target.portable();
   return sound_ && !noisy_;
 }
 
@@ -130,6 +132,8 @@ void Tally::finish() {
     result_.probes[probe].distinct_answers = answers_[probe].size();
     result_.distinct_answers = std::max(result_.distinct_answers, answers_[probe].size());
   }
+  result_.portable = subject_.target().portable();
+  result_.sight = subject_.target().sight();
   if (!load_.empty()) result_.load = load_.figures();
   for (const Cause cause : result_.causes) {
     const Exhibit& exhibit = exhibits_.at(cause);
@@ -137,14 +141,17 @@ void Tally::finish() {
   }
 
   std::vector<std::string> gaps = coverage_.gaps();
-  if (const auto doubt = subject_.target().doubt(load_)) gaps.push_back(*doubt);
+  const std::optional<std::string> doubt = subject_.target().doubt(load_);
+  if (doubt) gaps.push_back(*doubt);
   covered_ = gaps.empty();
   for (size_t axis = 0; axis < result_.axes.size(); ++axis) {
     const Verdict found = axis_verdict(scenario_.axes, axis, result_.cases);
-    result_.axes[axis].verdict = noisy_ ? Verdict::kNondeterministic
-                                 : found == Verdict::kInvariant && !coverage_.covers(axis)
-                                     ? Verdict::kInconclusive
-                                     : found;
+    result_.axes[axis].verdict =
+        noisy_ ? Verdict::kNondeterministic
+        : found == Verdict::kInvariant &&
+                (!coverage_.covers(axis) || (doubt && result_.target != TargetKind::kEngine))
+            ? Verdict::kInconclusive
+            : found;
   }
 
   if (noisy_) {
@@ -155,7 +162,33 @@ void Tally::finish() {
     result_.remarks = gaps;
     result_.verdict = result_.remarks.empty() ? Verdict::kInvariant : Verdict::kInconclusive;
   }
-  std::ranges::copy(subject_.target().remarks(), std::back_inserter(result_.remarks));
+  add_remarks();
+}
+
+void Tally::break_off(std::string error) {
+  finish();
+  if (result_.verdict == Verdict::kInvariant || result_.verdict == Verdict::kInconclusive) {
+    result_.verdict = Verdict::kInconclusive;
+    result_.remarks.clear();
+  }
+  for (AxisRow& axis : result_.axes) {
+    if (axis.verdict == Verdict::kInvariant) axis.verdict = Verdict::kInconclusive;
+  }
+  result_.error = std::move(error);
+}
+
+void Tally::add_remarks() {
+  const Target& target = subject_.target();
+  if (result_.target != TargetKind::kEngine && result_.cases_differing + result_.findings.size() > 0) {
+    if (!noisy_) std::ranges::copy(name_deciding_axes(result_), std::back_inserter(result_.remarks));
+    if (const auto doubt = target.doubt(load_)) result_.remarks.push_back(*doubt);
+  }
+  std::ranges::copy(target.remarks(), std::back_inserter(result_.remarks));
+  for (const Axis& axis : scenario_.axes) {
+    if (target.reach().fixed.contains(axis.kind))
+      result_.remarks.push_back(fmt::format("the axis '{}' is skipped: this {} cannot vary it",
+                                            name_of(axis.kind), name_of(result_.target)));
+  }
   for (const auto& [reason, count] : skips_)
     result_.remarks.push_back(fmt::format("{} skipped: {}", counted(count, "case"), reason));
 }

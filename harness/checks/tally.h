@@ -23,6 +23,9 @@ class Tally {
   // Sets the verdict, and explains the clearest case of each cause.
   void finish();
 
+  // In place of finish, when the target has failed: keeps what was found, and claims nothing of the rest.
+  void break_off(std::string error);
+
   // Whether the probes alone gave only finite values. Otherwise no verdict may pass.
   bool is_sound() const { return sound_; }
 
@@ -35,6 +38,7 @@ class Tally {
     Blame blame;
   };
 
+  void add_remarks();
   void note_rate(const Case& batch, const Trial& trial);
   void note_blames(const Case& batch, const Trial& trial, CaseRow& row);
 

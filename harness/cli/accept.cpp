@@ -41,6 +41,7 @@ bool accept_results(const Scenario& scenario, Recorded recorded, std::span<const
 }
 
 int accept_command(const SuiteArguments& arguments) {
+  if (arguments.selection.paths.empty()) throw InputError("give a scenario file, or a folder of them");
   SuiteRunner runner(arguments);
   const std::vector<Job>& jobs = runner.suite().jobs;
   std::vector<Recorded> recorded;

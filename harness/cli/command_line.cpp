@@ -20,8 +20,8 @@ void Command::repeatable(const std::string& name, const std::string& kind, std::
   app_.add_option(name, target, help)->type_name(kind)->allow_extra_args(false);
 }
 
-void Command::paths(std::vector<std::string>& target, const std::string& help) {
-  app_.add_option("PATH", target, help)->required()->type_name("");
+Command::Option Command::paths(std::vector<std::string>& target, const std::string& help) {
+  return {app_.add_option("PATH", target, help)->type_name("")};
 }
 
 void Command::set_action(const std::function<int()>& action) {

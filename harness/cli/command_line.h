@@ -46,7 +46,7 @@ class Command {
   void flag(const std::string& name, bool& target, const std::string& help);
   void repeatable(const std::string& name, const std::string& kind, std::vector<std::string>& target,
                   const std::string& help);
-  void paths(std::vector<std::string>& target, const std::string& help);
+  Option paths(std::vector<std::string>& target, const std::string& help);
 
   template <class Target>
   Option text(const std::string& name, const std::string& kind, Target& target, const std::string& help) {

@@ -15,8 +15,8 @@ int run_program(int argc, const char* const* argv) {
                      "Exit status: 0 as expected, 1 a check failed, 2 bad usage or input,\n"
                      "3 could not run, 4 nothing ran.");
     for (const auto add :
-         {add_run, add_accept, add_list, add_init, add_diff, add_report, add_schema, add_hunt, add_kernel,
-          add_generate, add_tokenize, add_route, add_inspect, add_bench})
+         {add_run, add_accept, add_list, add_init, add_diff, add_report, add_schema, add_hunt, add_speak,
+          add_kernel, add_generate, add_tokenize, add_route, add_inspect, add_bench})
       add(line);
     return line.run(argc, argv);
   } catch (const std::exception& error) {

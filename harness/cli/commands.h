@@ -16,6 +16,7 @@ void add_hunt(CommandLine& line);
 void add_generate(CommandLine& line);
 void add_tokenize(CommandLine& line);
 void add_inspect(CommandLine& line);
+void add_speak(CommandLine& line);
 void add_route(CommandLine& line);
 void add_kernel(CommandLine& line);
 void add_bench(CommandLine& line);

@@ -8,7 +8,18 @@
 namespace cobatch {
 namespace {
 
+// So that a file from someone else can be looked over before it runs.
+std::string describe_reach(const EngineSpec& engine) {
+  if (engine.server) return ": contacts " + (engine.server->url.empty() ? "--server" : engine.server->url);
+  if (!engine.plugin.empty()) return ": loads " + engine.plugin;
+  if (!engine.program) return "";
+  std::string text = ": runs";
+  for (const std::string& word : engine.program->command) text += ' ' + shell_word(word);
+  return text;
+}
+
 Exit list_command(const Selection& selection) {
+  if (selection.paths.empty()) throw InputError("give a scenario file, or a folder of them");
   const Suite suite = select_suite(selection);
   for (const Job& job : suite.jobs) {
     const Scenario& scenario = *job.scenario;
@@ -17,7 +28,8 @@ Exit list_command(const Selection& selection) {
     if (!scenario.tags.empty()) facts += fmt::format("; tags: {}", fmt::join(scenario.tags, ", "));
     std::string out = fmt::format("{}\n{}{}", printable(scenario.path), hanging("  ", scenario.title),
                                   hanging("  ", facts));
-    for (const Job::Row& row : job.rows) out += fmt::format("  - {}\n", printable(row.engine->name));
+    for (const Job::Row& row : job.rows)
+      out += fmt::format("  - {}\n", printable(row.engine->name + describe_reach(*row.engine)));
     print_guarded(out);
   }
   return suite.jobs.empty() ? Exit::kNothingRan : Exit::kAsExpected;

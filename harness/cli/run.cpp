@@ -69,7 +69,8 @@ void add_run(CommandLine& line) {
   Command command = line.add("run", "Run scenario files and give a verdict for each engine",
                              "  cobatch run scenarios\n"
                              "  cobatch run scenarios --require-hashes --junit junit.xml --html report.html\n"
-                             "  cobatch run my.toml --engine 'capacity 1.0' --case 3");
+                             "  cobatch run my.toml --engine 'capacity 1.0' --case 3\n"
+                             "  cobatch run --server http://127.0.0.1:8080 --api llama.cpp");
   RunArguments& arguments = command.runs(run_command);
   add_suite_options(command, arguments.suite);
   command.count("--case", arguments.suite.only_case, SIZE_MAX, "Only this case");

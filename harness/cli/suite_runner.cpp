@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "harness/cli/outside.h"
+
 namespace cobatch {
 namespace {
 
@@ -31,6 +33,7 @@ void add_selection_options(Command& command, Selection& selection) {
 void add_suite_options(Command& command, SuiteArguments& arguments) {
   add_selection_options(command, arguments.selection);
   add_machine_options(command, arguments.machine);
+  add_outside_options(command, arguments.outside);
   command.count("--jobs", arguments.jobs, kMaxThreads,
                 "Cases at once, each on one thread (default: one per core for small models)");
   command.number("--timeout", arguments.timeout, 0.001, 1e7,
@@ -42,7 +45,9 @@ void add_suite_options(Command& command, SuiteArguments& arguments) {
 }
 
 SuiteRunner::SuiteRunner(const SuiteArguments& arguments)
-    : arguments_(arguments), suite_(select_suite(arguments.selection)), supervisor_(check_options()) {
+    : arguments_(arguments),
+      suite_(select_suite(arguments.selection, arguments.outside)),
+      supervisor_(check_options()) {
   if (arguments.jobs > 1U && arguments.machine.threads > 1U)
     throw InputError("--jobs runs each case on one thread, so it cannot go with --threads");
   for (const Job& job : suite_.jobs) {
@@ -62,7 +67,7 @@ CheckOptions SuiteRunner::check_options() {
   options.jobs = arguments_.jobs;
   options.required = arguments_.required;
   options.only_case = arguments_.only_case;
-
+  options.outside = arguments_.outside;
   return options;
 }
 

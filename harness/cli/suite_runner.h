@@ -10,6 +10,7 @@ namespace cobatch {
 struct SuiteArguments {
   Selection selection;
   MachineArguments machine;
+  OutsideOptions outside;
   std::optional<size_t> jobs;
   std::optional<size_t> only_case;
   std::optional<double> timeout;

@@ -32,7 +32,8 @@ std::vector<std::string> changes_between(const Result& before, int numerics_befo
   if (before.verdict == Verdict::kNondeterministic && after.verdict == before.verdict) return changes;
   if (const auto change = describe_change(bits_in(before, numerics_before), after, numerics_after))
     changes.push_back(*change);
-  if (changes.empty() &&
+  // On a server, timing decides which requests meet, and so the counts.
+  if (changes.empty() && after.target != TargetKind::kServer &&
       (before.cases_differing != after.cases_differing || before.answers_changed != after.answers_changed)) {
     changes.push_back(fmt::format("{} of {} cases differed and {} changed the answer; now {} of {} and {}",
                                   before.cases_differing, before.cases_run, before.answers_changed,

@@ -97,11 +97,13 @@ void fields(Result& value, auto&& visit) {
   COBATCH_FIELD(engine);
   COBATCH_FIELD(model);
   COBATCH_FIELD(seeded);
+  COBATCH_FIELD(target);
   COBATCH_FIELD(verdict);
   std::optional<Cause> first = value.causes.empty() ? std::nullopt : std::optional(value.causes.front());
   visit("cause", first);
   COBATCH_FIELD(causes);
   COBATCH_FIELD(depth);
+  COBATCH_FIELD(sight);
   COBATCH_FIELD(expected);
   COBATCH_FIELD(passed);
   COBATCH_FIELD(error);

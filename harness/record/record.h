@@ -121,10 +121,12 @@ struct Result {
   std::string engine;
   std::string model;
   bool seeded = false;
+  TargetKind target = TargetKind::kEngine;
 
   Verdict verdict = Verdict::kInconclusive;
   std::vector<Cause> causes;  // in the order found
   Depth depth = Depth::kNone;
+  Depth sight = Depth::kTensors;  // the slightest difference that could show
   std::vector<Verdict> expected;
   bool passed = false;
   std::optional<std::string> error;   // why it could not run

@@ -23,7 +23,7 @@ std::string render_csv(const Record& record) {
   std::string out =
       "scenario,title,engine,model,verdict,cause,depth,passed,cases,differing,skipped,answers_changed,"
       "distinct_answers,"
-      "wanted,dropped,drop_rate,policy,factor,hash,answer_hash,failures,partial\r\n";
+      "wanted,dropped,drop_rate,policy,factor,hash,answer_hash,failures,partial,target,sight\r\n";
   for (const Result& result : record.results) {
     const SweepRow sweep = result.sweep.value_or(SweepRow{});
     out +=
@@ -35,9 +35,10 @@ std::string render_csv(const Record& record) {
     out += result.load
                ? fmt::format("{},{},{},", result.load->wanted, result.load->dropped, result.load->drop_rate)
                : ",,,";
-    out += fmt::format("{},{},{},{},{},{}\r\n", csv_text(sweep.policy),
+    out += fmt::format("{},{},{},{},{},{},{},{}\r\n", csv_text(sweep.policy),
                        sweep.factor ? fmt::format("{}", *sweep.factor) : "", csv_text(result.hash),
-                       csv_text(result.answer_hash), csv_text(failure_text(result)), record.partial);
+                       csv_text(result.answer_hash), csv_text(failure_text(result)), record.partial,
+                       name_of(result.target), name_of(result.sight));
   }
   return out;
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "engine/base/text.h"
 #include "harness/report/charts.h"
 #include "harness/report/columns.h"
 #include "harness/report/escape.h"
@@ -74,6 +75,19 @@ Table status_first(Table table) {
   return table;
 }
 
+std::string describe_models(std::span<const Result> results) {
+  std::vector<std::string> models;
+  for (const Result& result : results) {
+    const std::string_view origin = result.target != TargetKind::kEngine ? name_of(result.target)
+                                    : result.seeded                      ? "seeded weights"
+                                                                         : "checkpoint weights";
+    std::string model =
+        fmt::format("{} ({})", result.model.empty() ? "an unnamed model" : result.model, origin);
+    if (std::ranges::count(models, model) == 0) models.push_back(std::move(model));
+  }
+  return join_words(models);
+}
+
 std::string html_figures(const std::string& figures) {
   return figures.empty() ? "" : "<div class=figures>" + figures + "</div>\n";
 }
@@ -110,9 +124,8 @@ std::string render_html(const Record& record) {
                    kMaxIllustrated - std::min(kMaxIllustrated, failed)};  // for failed and passed rows
   for (const auto results : by_scenario(record.results)) {
     const Result& first = results[0];
-    out +=
-        fmt::format("<section><h2>{}</h2>\n<p class=soft>{} on {} ({} weights)</p>\n", xml_text(first.title),
-                    xml_text(first.scenario), xml_text(first.model), first.seeded ? "seeded" : "checkpoint");
+    out += fmt::format("<section><h2>{}</h2>\n<p class=soft>{} on {}</p>\n", xml_text(first.title),
+                       xml_text(first.scenario), xml_text(describe_models(results)));
     out += html_table(status_first(verdict_table(results))) + html_figures(sweep_figures(results)) +
            html_table(sweep_table(results)) + html_table(dropless_table(results));
     bool opened = false;

@@ -15,26 +15,58 @@ size_t requests_ahead(const AxisValue& position, size_t batch_size) {
   return place == Position::kFirst ? 0 : place == Position::kMiddle ? batch_size / 2 : batch_size - 1;
 }
 
+bool names_a_crowd(const AxisValue& neighbours) {
+  return neighbours.text == name_of(Neighbours::kCrowding) ||
+         neighbours.text == name_of(Neighbours::kOutliers);
+}
+
 }  // namespace
 
-Cases::Cases(const Scenario& scenario) : scenario_(scenario) {
+void clear_axis(AxisKind kind, Conditions& conditions) {
+  if (kind == AxisKind::kThreads) conditions.threads.reset();
+  if (kind == AxisKind::kIsa) conditions.isa.reset();
+  if (kind == AxisKind::kStepTokens) conditions.step_tokens.reset();
+  if (kind == AxisKind::kPageSize) conditions.page_size.reset();
+  if (kind == AxisKind::kPadTo) conditions.padding.reset();
+  if (kind == AxisKind::kCache) conditions.cache = CacheState::kFresh;
+  if (kind == AxisKind::kPrefixCache) conditions.prefix_cache = false;
+  if (kind == AxisKind::kBackend) conditions.backend.reset();
+}
+
+void clear_axis(AxisKind kind, Script& script) {
+  if (kind == AxisKind::kCancel) script.cancel.reset();
+  if (kind == AxisKind::kPreempt) script.preempt.clear();
+  if (kind == AxisKind::kDraft) script.draft = 0;
+  if (kind == AxisKind::kTeacherForced) script.teacher_forced = false;
+}
+
+bool uses_axis(AxisKind kind, const Case& batch) {
+  const auto is_set_in = [&](const auto& part) {
+    auto cleared = part;
+    clear_axis(kind, cleared);
+    return cleared != part;
+  };
+  return is_set_in(batch.conditions) || std::ranges::any_of(batch.members, [&](const Member& member) {
+           return is_set_in(member.request.script);
+         });
+}
+
+Cases::Cases(const Scenario& scenario, std::set<AxisKind> fixed, size_t max_positions)
+    : scenario_(scenario), fixed_(std::move(fixed)), max_positions_(max_positions) {
   size_t count = scenario.axes.empty() ? 0 : 1;
   for (const Axis& axis : scenario.axes) count *= axis.values.size();
   for (uint32_t combination = 0; combination < count; ++combination) {
     if (is_distinct(unravel(combination))) combinations_.push_back(combination);
   }
   for (const EngineSpec& engine : scenario.engines) {
-    max_positions_ = std::min(max_positions_, engine.model->config.max_positions);
+    if (engine.model) max_positions_ = std::min(max_positions_, engine.model->config.max_positions);
     step_tokens_ = std::min(step_tokens_, engine.settings.step_tokens);
   }
 }
 
 bool Cases::need_crowds() const {
   return std::ranges::any_of(scenario_.axes, [](const Axis& axis) {
-    return axis.kind == AxisKind::kNeighbours && std::ranges::any_of(axis.values, [](const AxisValue& value) {
-             return value.text == name_of(Neighbours::kCrowding) ||
-                    value.text == name_of(Neighbours::kOutliers);
-           });
+    return axis.kind == AxisKind::kNeighbours && std::ranges::any_of(axis.values, names_a_crowd);
   });
 }
 
@@ -49,7 +81,8 @@ std::vector<int> Cases::unravel(size_t combination) const {
 
 const AxisValue* Cases::value_of(AxisKind kind, const std::vector<int>& at) const {
   const auto axis = std::ranges::find(scenario_.axes, kind, &Axis::kind);
-  return axis == scenario_.axes.end() ? nullptr : &axis->values[at[axis - scenario_.axes.begin()]];
+  const int value = axis == scenario_.axes.end() ? -1 : at[axis - scenario_.axes.begin()];
+  return value < 0 ? nullptr : &axis->values[value];
 }
 
 // Leaves out a position beyond the batch, and all but one of the combinations for a batch of one.
@@ -75,8 +108,12 @@ Case Cases::make(size_t index, const Crowds& crowds) const {
     return made;
   }
   made.at = unravel(combinations_[index]);
+  for (size_t i = 0; i < made.at.size(); ++i) {
+    if (made.at[i] == 0 && fixed_.contains(scenario_.axes[i].kind)) made.at[i] = -1;
+  }
   made.members = make_members(made.at, crowds);
   made.batch_size = made.members.size();
+  made.needs_crowds = made.batch_size > 1 && names_a_crowd(*value_of(AxisKind::kNeighbours, made.at));
   made.conditions = make_conditions(made.at);
   warm_up(made.at, made);
   for (size_t i = 0; i < made.at.size(); ++i) {
@@ -160,7 +197,7 @@ std::vector<Member> Cases::make_members(const std::vector<int>& at, const Crowds
   const size_t waiting = (prompt_tokens - 1) / make_conditions(at).step_tokens.value_or(step_tokens_);
   const int64_t steps = static_cast<int64_t>(probe.request.max_tokens + waiting) + arrival;
   for (Member& member : members) {
-    const size_t room = max_positions_ + 1 - member.request.prompt.size();
+    const size_t room = max_positions_ + 1 - std::min(max_positions_, member.request.prompt.size());
     member.request.max_tokens = std::min<size_t>(std::max<int64_t>(steps, 1), room);
   }
   const size_t ahead = requests_ahead(*value_of(AxisKind::kPosition, at), batch_size);

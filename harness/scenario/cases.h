@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ struct Case {
   std::vector<Member> members;
   Conditions conditions;
   size_t batch_size = 1;  // the requests that are meant to share a step
+  bool needs_crowds = false;
 
   bool by_hand() const { return at.empty() || at.front() < 0; }
 };
@@ -30,7 +32,9 @@ struct Crowds {
 // demand, so a long list costs no memory.
 class Cases {
  public:
-  explicit Cases(const Scenario& scenario);
+  // A `fixed` axis is one that the target cannot vary. Its first value then stands for its absence, so that
+  // the other axes still get their cases.
+  explicit Cases(const Scenario& scenario, std::set<AxisKind> fixed = {}, size_t max_positions = SIZE_MAX);
 
   size_t size() const { return combinations_.size() + scenario_.batches.size(); }
   Case make(size_t index, const Crowds& crowds) const;
@@ -49,10 +53,16 @@ class Cases {
                                       size_t neighbour) const;
 
   const Scenario& scenario_;
+  std::set<AxisKind> fixed_;
   std::vector<uint32_t> combinations_;
-  size_t max_positions_ = SIZE_MAX;  // the least among the engines
+  size_t max_positions_;  // the least among the engines
   size_t step_tokens_ = SIZE_MAX;
 };
+
+// Undoes what an axis sets. The axes that choose the members set nothing here.
+void clear_axis(AxisKind kind, Conditions& conditions);
+void clear_axis(AxisKind kind, Script& script);
+bool uses_axis(AxisKind kind, const Case& batch);
 
 // Whether an axis describes the probe's neighbours, and so means nothing in a batch of one.
 constexpr bool is_about_neighbours(AxisKind kind) {

@@ -36,7 +36,8 @@ Type request_type() {
       {"name", Type::text(), "For reports and for [[batch]]."},
       {"tokens", Type::list(count(0), kMaxRequestTokens), "The prompt, as token ids."},
       {"length", length(), "A prompt of this many seeded random tokens. Default 24."},
-      {"prompt", Type::text(), "The prompt, as text. Only for presets, which take each byte as a token."},
+      {"prompt", Type::text(),
+       "The prompt, as text. Presets take each byte as a token; a server or a command makes its own."},
       {"max_tokens", length(), "Tokens to generate. Default 16."},
       {"temperature", Type::number(0, 1000), "Default 0, which is greedy."},
       {"top_k", count(0), "Sample among this many best tokens. Default 0, for all."},
@@ -132,10 +133,27 @@ Type swept_capacity_type() {
   return table;
 }
 
+Type server_type() {
+  return Type::table({
+      {"url", Type::text(), "Such as \"http://127.0.0.1:8080\". --server replaces it."},
+      {"api", Type::choice<ServerApi>(), "\"openai\" is for any other compatible endpoint."},
+      {"model", Type::text(), "The name to ask for. Default: the first that the server lists."},
+      {"chat", Type::flag(), "For \"openai\": use chat completions."},
+      {"metric", Type::text(), "A gauge at /metrics that counts running requests, and no waiting ones."},
+      {"top_logprobs", Type::integer(0, 1000), "Logprobs to compare at each token. Default 5."},
+      {"extra", Type::text(), "A JSON object of further fields for each request."},
+  });
+}
+
 Type engine_type() {
   return Type::table({
       {"name", Type::text(), "For reports and for --engine."},
       {"model", model_type(), "In place of [model]."},
+      {"server", server_type(), "A running server to test, in place of the reference engine."},
+      {"command", Type::list(Type::text(), 1000), "A program to start and test instead, with its arguments."},
+      {"folder", Type::text(), "Where the command runs, relative to this file. Default: this file's folder."},
+      {"vocab", count(2),
+       "For a server or a command: token ids stay below this. Default: that of [model], or 256."},
       {"capacity", Type::either(Type::choice(policy_names()), swept_capacity_type()),
        "The routing. Default \"off\"."},
       {"design", Type::choice<Design>(), "Which tokens reach which experts. Default \"token-choice\"."},

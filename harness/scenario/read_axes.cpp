@@ -77,7 +77,7 @@ void check_sizes(const Value& vary, const Scenario& scenario) {
   if (tokens > kMaxBatchTokens)
     vary.fail(fmt::format("a batch would hold {} tokens; the limit is {}", tokens, kMaxBatchTokens));
   for (const EngineSpec& engine : scenario.engines) {
-    if (neighbour <= engine.model->config.max_positions) continue;
+    if (!engine.model || neighbour <= engine.model->config.max_positions) continue;
     vary.find("neighbour_length")
         ->fail(fmt::format("{} tokens exceed the model's context of {}", neighbour,
                            engine.model->config.max_positions));

@@ -147,12 +147,20 @@ std::string sweep_name(const Value& table, const SweepPoint& point) {
   return name;
 }
 
-// One row, or one for each point of a sweep.
-std::vector<EngineSpec> read_rows(const Value& table, EngineSpec engine) {
-  table.read("name", engine.name);
-  engine.line = table.line;
-  engine.expect = read_expectation(table);
+void read_model(const Value& table, const Value* common, ModelOpener& opener, const fs::path& folder,
+                EngineSpec& engine) {
+  const Value* model = table.find("model") != nullptr ? table.find("model") : common;
+  if (model == nullptr)
+    table.fail("there is no [model]; the smallest scenario is [model] and preset = \"tiny\"");
+  engine.model = opener.open(*model);
+  if (const Value* plugin = table.find("plugin")) {
+    engine.plugin = folder / plugin->text;
+    if (!fs::is_regular_file(engine.plugin)) plugin->fail(fmt::format("there is no file {}", engine.plugin));
+  }
+}
 
+// One row, or one for each point of a sweep.
+std::vector<EngineSpec> read_rows(const Value& table, const EngineSpec& engine) {
   const std::vector<Value> variants = expand_sweep(table);
   std::vector<EngineSpec> rows;
   for (const Value& capacity : variants) {
@@ -202,9 +210,10 @@ RoutingOptions read_routing_options(const Value& capacity) {
 }
 
 void read_engines(const Value& root, Scenario& scenario) {
-  ModelOpener opener(fs::path(scenario.path).parent_path());
+  const fs::path folder = fs::path(scenario.path).parent_path();
+  ModelOpener opener(folder);
   const Value* common = root.find("model");
-  if (common != nullptr) opener.open(*common);
+  const size_t common_vocab = common != nullptr ? opener.open(*common)->config.vocab : SIZE_MAX;
 
   std::vector<Value> tables = root.list("engine");
   if (tables.empty()) {
@@ -216,26 +225,26 @@ void read_engines(const Value& root, Scenario& scenario) {
   UniqueNames names;
   scenario.vocab = SIZE_MAX;
   for (const Value& table : tables) {
-    const Value* model = table.find("model") != nullptr ? table.find("model") : common;
-    if (model == nullptr)
-      table.fail("there is no [model]; the smallest scenario is [model] and preset = \"tiny\"");
     EngineSpec engine;
     engine.name = tables.size() == 1 ? "default" : fmt::format("engine {}", &table - tables.data() + 1);
-    engine.model = opener.open(*model);
+    table.read("name", engine.name);
+    engine.line = table.line;
     engine.inputs = probes;
-    if (const Value* plugin = table.find("plugin")) {
-      engine.plugin = fs::path(scenario.path).parent_path() / plugin->text;
-      if (!fs::is_regular_file(engine.plugin))
-        plugin->fail(fmt::format("there is no file {}", engine.plugin));
-    }
-    scenario.vocab = std::min(scenario.vocab, engine.model->config.vocab);
-    for (EngineSpec& row : read_rows(table, engine)) {
+    size_t vocab = common_vocab;
+    table.read("vocab", vocab);
+    const bool outside = read_outside_engine(table, folder, engine);
+    if (!outside) read_model(table, common, opener, folder, engine);
+    engine.expect = read_expectation(table);
+    scenario.vocab = std::min(scenario.vocab, outside ? vocab : engine.model->config.vocab);
+    for (EngineSpec& row : outside ? std::vector{engine} : read_rows(table, engine)) {
       names.add(row.name, table);
       scenario.engines.push_back(std::move(row));
     }
     if (scenario.engines.size() > kMaxRows)
       table.fail(fmt::format("this makes more than {} rows, which is the limit", kMaxRows));
   }
+  scenario.vocab_assumed = scenario.vocab == SIZE_MAX;
+  if (scenario.vocab_assumed) scenario.vocab = kAssumedVocab;
 }
 
 }  // namespace cobatch

@@ -19,7 +19,7 @@ std::vector<Token> read_prompt(const Value& table, const Scenario& scenario, Ran
   std::vector<Token> prompt;
   if (tokens != nullptr) {
     for (const Value& token : tokens->items) {
-      if (token.as<size_t>() >= scenario.vocab) {
+      if (token.as<size_t>() >= scenario.vocab && !scenario.vocab_assumed) {
         token.fail(fmt::format("token id {} is outside the vocabulary, which ends at {}", token.integer,
                                scenario.vocab - 1));
       }
@@ -27,9 +27,10 @@ std::vector<Token> read_prompt(const Value& table, const Scenario& scenario, Ran
     }
   } else if (text != nullptr) {
     for (const EngineSpec& engine : scenario.engines) {
-      if (engine.model->kind == ModelSource::Kind::kPreset) continue;
+      if (!engine.model || engine.model->kind == ModelSource::Kind::kPreset) continue;
       text->fail(fmt::format("'prompt' works only with presets; give 'tokens' for '{}'", engine.model->name));
     }
+    if (text->text.empty()) text->fail("the prompt has no tokens");
     for (const char byte : text->text) prompt.push_back(static_cast<unsigned char>(byte));
   } else {
     prompt = random_tokens(random, length != nullptr ? length->as<size_t>() : 24, scenario.vocab);
@@ -80,11 +81,12 @@ class RequestReader {
     table.read("name", member.name);
     names_.add(member.name, table);
     member.request.prompt = read_prompt(table, scenario_, Random(scenario_.seed).fork(kind).fork(index));
+    table.read("prompt", member.text);
     member.request.max_tokens = 16;
     table.read("max_tokens", member.request.max_tokens);
     member.request.sampling = read_sampling(table);
     for (const EngineSpec& engine : scenario_.engines) {
-      table.blaming([&] { check_request(member.request, engine.model->config); });
+      if (engine.model) table.blaming([&] { check_request(member.request, engine.model->config); });
     }
     count_tokens(member, table);
     if (kind == "probe") member.probe = index;

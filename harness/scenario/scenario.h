@@ -11,6 +11,7 @@
 #include "engine/runtime/page_allocator.h"
 #include "engine/runtime/request.h"
 #include "engine/runtime/scheduler.h"
+#include "harness/scenario/outside.h"
 #include "harness/scenario/verdict.h"
 
 namespace cobatch {
@@ -20,6 +21,7 @@ struct Member {
   std::string name;
   Request request;
   std::optional<size_t> probe{};  // which probe it is, if it is watched
+  std::string text{};  // the prompt, if it was given as text: an outside engine makes its own tokens of it
 };
 
 // What a case changes about how its batch is run. An absent field is as in the baseline.
@@ -123,13 +125,20 @@ struct SweepPoint {
 struct EngineSpec {
   std::string name;
   size_t line = 0;
+  // Exactly one of these three is set.
   std::shared_ptr<const ModelSource> model;
+  std::optional<ServerSpec> server;
+  std::optional<ProgramSpec> program;
   EngineSettings settings;
   std::string plugin;  // a path, or empty
   Expectation expect;
   std::optional<SweepPoint> sweep;
   std::string definition;  // its keys as TOML, less its name, model and expectations
   std::string inputs;      // all that the file says which can change this row's hash, in canonical form
+
+  TargetKind kind() const {
+    return server ? TargetKind::kServer : program ? TargetKind::kProgram : TargetKind::kEngine;
+  }
 };
 
 struct Scenario {
@@ -141,6 +150,7 @@ struct Scenario {
   uint64_t seed = 0;
   size_t repeats = 2;
   size_t vocab = 0;            // the smallest among the engines' models
+  bool vocab_assumed = false;  // no engine states one, so it bounds only random tokens
   std::vector<Member> probes;  // each as it runs alone
   std::vector<Axis> axes;      // empty if the batches are all written out
   std::vector<NamedBatch> batches;

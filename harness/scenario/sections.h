@@ -16,6 +16,10 @@ void read_requests(const Value& root, Scenario& scenario);
 void read_axes(const Value& root, Scenario& scenario);
 void read_requirements(const Value& root, Scenario& scenario);
 
+// Fills in the server or the program of an [[engine]], with its definition and inputs. False if it has
+// neither.
+bool read_outside_engine(const Value& table, const std::filesystem::path& folder, EngineSpec& engine);
+
 // From a policy's name, or a table of capacity_type().
 RoutingOptions read_routing_options(const Value& capacity);
 

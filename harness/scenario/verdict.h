@@ -26,11 +26,17 @@ enum class Cause : uint8_t {
   kRouter,
   kCache,
   kSampler,
-  kUnknown
+  kUnknown,
+  kBatch,  // this and the next are all that can be told from outside an engine
+  kSchedule
 };
 constexpr auto enum_names(Cause) {
   return spellings("capacity", "kernel", "bias-update", "randomness", "mixing", "lookahead", "router",
-                   "cache", "sampler", "unknown");
+                   "cache", "sampler", "unknown", "batch", "schedule");
 }
+
+// What a row's cases run on.
+enum class TargetKind : uint8_t { kEngine, kServer, kProgram };
+constexpr auto enum_names(TargetKind) { return spellings("engine", "server", "program"); }
 
 }  // namespace cobatch

@@ -3,11 +3,13 @@
 #include <bitset>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "harness/scenario/cases.h"
+#include "harness/scenario/keys.h"
 #include "harness/targets/load.h"
 #include "harness/targets/trace.h"
 
@@ -34,6 +36,22 @@ struct Run {
   Events events;  // of all members
 };
 
+// How far a target can be steered. The defaults are those of the reference engine.
+struct Reach {
+  TargetKind kind = TargetKind::kEngine;
+  std::string model;  // as an outside engine names it
+  size_t vocab = SIZE_MAX;
+  size_t max_positions = kMaxRequestTokens;
+  size_t max_requests = SIZE_MAX;  // that it may be sent at once
+  size_t slots = SIZE_MAX;         // requests that it runs at once
+  size_t attempts = 1;             // that are worth making to bring a batch together
+  bool seeds = true;               // whether a seed fixes its sampling
+  std::set<AxisKind> fixed;        // axes that it cannot vary
+
+  // Whether timing decides its steps, so that two runs of a batch are not identical runs.
+  bool timed() const { return kind == TargetKind::kServer; }
+};
+
 class Target;
 
 // A part of a target that could cause a difference, and the same target without it.
@@ -47,6 +65,17 @@ struct Suspect {
 class Target {
  public:
   virtual ~Target() = default;
+
+  virtual const Reach& reach() const {
+    static const Reach kEverything;
+    return kEverything;
+  }
+
+  // The slightest difference that its runs so far could have shown.
+  virtual Depth sight() const { return Depth::kTensors; }
+
+  // To a server, so far.
+  virtual size_t requests_sent() const { return 0; }
 
   // What each visit's hashes stand for. It ends with "logits" and "token".
   virtual const std::vector<Point>& points() const = 0;

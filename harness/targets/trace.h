@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "engine/model/trace.h"
@@ -39,6 +40,18 @@ class Events {
   unsigned bits_ = 0;
 };
 
+// What an outside engine showed of one generated token.
+struct Reading {
+  struct Candidate {
+    std::string token;  // as a report names it, such as "id 7"
+    double score;       // a logprob or a logit
+  };
+
+  std::string token;
+  std::optional<double> score;  // of that token
+  std::vector<Candidate> top;   // best first
+};
+
 // All that was seen of one watched request.
 struct Trace {
   size_t member = 0;  // its place in the batch
@@ -49,6 +62,11 @@ struct Trace {
   Events events;
   std::optional<Location> non_finite;  // the first NaN or infinity
   size_t company = 1;                  // the most requests in one of its steps, itself included
+
+  // Of outside engines, which cannot be run again for a closer look.
+  std::vector<Reading> readings;
+  std::optional<std::string> text;  // if a server gave no ids; `answer` then holds its code points
+  bool sparse = false;  // a visit for each generated token alone, without hashes where no logprobs came
 };
 
 // Each token's first visit, by position. Null for a token that was never computed.

@@ -75,14 +75,14 @@ class Outside(CliTest):
 
     def test_the_schema_agrees_with_the_parser(self):
         schema = json.loads(self.cobatch("schema").stdout)
-        for path in (ROOT / "scenarios").rglob("*.toml"):
+        for path in [*ROOT.glob("scenarios/**/*.toml"), *ROOT.glob("examples/servers/*.toml")]:
             jsonschema.validate(tomllib.loads(path.read_text()), schema)
         for wrong in ({"titel": "x"}, {"vary": {"batch_size": [0]}}, {"engine": [{"kernels": "fast"}]}):
             self.assertRaises(jsonschema.ValidationError, jsonschema.validate, wrong, schema)
 
     @unittest.skipUnless(shutil.which("actionlint"), "needs actionlint")
-    def test_the_workflow(self):
-        self.assertEqual(tool("actionlint", ROOT / "examples/ci/github.yml"), "")
+    def test_the_workflows(self):
+        self.assertEqual(tool("actionlint", *ROOT.glob("examples/ci/github*.yml")), "")
 
     def test_the_package_works_outside_the_checkout(self):
         tool("cpack", "-B", self.folder, cwd=COBATCH.parent)

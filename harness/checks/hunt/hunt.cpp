@@ -1,10 +1,11 @@
 #include "harness/checks/hunt/hunt.h"
 
 #include <algorithm>
-#include <chrono>
 
+#include "harness/checks/hunt/confine.h"
 #include "harness/checks/hunt/generator.h"
 #include "harness/checks/hunt/shrink.h"
+#include "harness/targets/process/clock.h"
 
 namespace cobatch {
 namespace {
@@ -29,48 +30,129 @@ std::vector<Outing> run_round(const ScenarioCheck::Bench& bench, std::span<const
   return outings;
 }
 
+class Hunter {
+ public:
+  Hunter(const Scenario& scenario, const EngineSpec& engine, const CheckOptions& check,
+         const HuntOptions& options)
+      : engine_(engine),
+        check_(check),
+        options_(options),
+        bench_(ScenarioCheck(scenario, check).prepare(engine)),
+        target_(*bench_.target),
+        budget_(
+            options.tokens.value_or(target_.reach().timed() ? SIZE_MAX : default_budget(bench_.parameters))),
+        bounds_{engine.model ? engine.model->config.vocab : std::min(scenario.vocab, target_.reach().vocab),
+                engine.model ? engine.model->config.max_positions : target_.reach().max_positions,
+                available_isas()},
+        terrain_(std::clamp<size_t>(budget_ / 16, 1, kReach)) {
+    result_.row = blank_result(scenario, engine);
+    name_model(target_, result_.row);
+  }
+
+  Hunt run() {
+    try {
+      search();
+      if (result_.failure) shrink_failure();
+    } catch (const RunError& error) {
+      if (engine_.model) throw;
+      result_.row.error = error.what();
+    }
+    result_.covered = terrain_.describe(target_.reach());
+    result_.requests = target_.requests_sent();
+    result_.row.sight = target_.sight();
+    if (!engine_.model) result_.row.remarks = target_.remarks();
+    if (!result_.failure) result_.doubt = target_.doubt(load_);
+    if (!result_.failure && !result_.doubt && !engine_.model && 4 * telling_ <= result_.schedules) {
+      result_.doubt = fmt::format(
+          "only {} of the schedules showed a request running in company, with logprobs to compare", telling_);
+    }
+    return std::move(result_);
+  }
+
+ private:
+  // A request is sent in the batch, alone, and at most once more to warm a cache.
+  bool affords(const Workload& workload) const {
+    return !target_.reach().timed() ||
+           target_.requests_sent() + 3 * workload.items.size() <= options_.requests;
+  }
+
+  void search() {
+    const double start = steady_seconds();
+    const auto elapsed = [&] { return steady_seconds() - start; };
+    const auto has_budget = [&] {
+      return options_.seconds ? elapsed() < *options_.seconds : result_.tokens < budget_;
+    };
+    for (uint64_t number = 0; !result_.failure && has_budget(); ++number) {
+      show_progress(elapsed());
+      std::vector<Workload> round =
+          generate_round(terrain_, bounds_, Random(options_.seed).fork(number), options_.small);
+      // The reference engine takes a round at once. Others are slow and may fail, so they get a workload at a
+      // time.
+      const std::vector<Outing> outings = engine_.model ? run_round(bench_, round) : std::vector<Outing>();
+      for (size_t i = 0; i < round.size() && !result_.failure; ++i) {
+        if (engine_.model) {
+          add(round[i], outings[i]);
+          continue;
+        }
+        confine(round[i], target_.reach(), bounds_.max_positions);
+        if (!affords(round[i]) || !has_budget()) return;
+        add(round[i], run_workload(bench_.target, round[i]));
+      }
+    }
+  }
+
+  void show_progress(double elapsed) const {
+    if (options_.seconds) {
+      check_.progress(engine_.name, static_cast<size_t>(elapsed), static_cast<size_t>(*options_.seconds));
+    } else if (budget_ == SIZE_MAX) {
+      check_.progress(engine_.name, target_.requests_sent(), options_.requests);
+    } else {
+      check_.progress(engine_.name, result_.tokens, budget_);
+    }
+  }
+
+  void add(const Workload& workload, const Outing& outing) {
+    ++result_.schedules;
+    result_.comparisons += workload.items.size();
+    result_.tokens += workload.tokens();
+    telling_ += outing.telling ? 1 : 0;
+    terrain_.add(workload, outing.run);
+    load_.add(outing.run.load);
+    if (outing.differs) result_.failure = workload;
+  }
+
+  void shrink_failure() {
+    check_.progress("shrinking", 0, 0);
+    const auto fails = [&](const Workload& workload) {
+      return affords(workload) && run_workload(bench_.target, workload).differs;
+    };
+    result_.failure = shrink(*result_.failure, bounds_.max_positions, [&](const Workload& workload) {
+      if (!target_.reach().timed()) return fails(workload);
+      // Requests that are too brief to meet for sure, or that fail only now and then, would make a poor test.
+      Workload confined = workload;
+      confine(confined, target_.reach(), bounds_.max_positions);
+      return confined == workload && fails(workload) && fails(workload) && fails(workload);
+    });
+  }
+
+  const EngineSpec& engine_;
+  const CheckOptions& check_;
+  const HuntOptions& options_;
+  ScenarioCheck::Bench bench_;
+  const Target& target_;
+  size_t budget_;  // in tokens
+  Bounds bounds_;
+  Terrain terrain_;
+  Load load_;
+  size_t telling_ = 0;
+  Hunt result_;
+};
+
 }  // namespace
 
 Hunt hunt(const Scenario& scenario, const EngineSpec& engine, const CheckOptions& check,
           const HuntOptions& options) {
-  const ScenarioCheck::Bench bench = ScenarioCheck(scenario, check).prepare(engine);
-  const size_t budget = options.tokens.value_or(default_budget(bench.parameters));
-  const Bounds bounds{engine.model->config.vocab, engine.model->config.max_positions, available_isas()};
-  Terrain terrain(std::clamp<size_t>(budget / 16, 1, kReach));
-  const auto start = std::chrono::steady_clock::now();
-  const auto elapsed = [&] {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  };
-
-  Hunt result;
-  Load load;
-  for (uint64_t number = 0;
-       !result.failure && (options.seconds ? elapsed() < *options.seconds : result.tokens < budget);
-       ++number) {
-    check.progress(engine.name, options.seconds ? static_cast<size_t>(elapsed()) : result.tokens,
-                   options.seconds ? static_cast<size_t>(*options.seconds) : budget);
-    const std::vector<Workload> round =
-        generate_round(terrain, bounds, Random(options.seed).fork(number), options.small);
-    const std::vector<Outing> outings = run_round(bench, round);
-    for (size_t i = 0; i < round.size() && !result.failure; ++i) {
-      ++result.schedules;
-      result.comparisons += round[i].items.size();
-      result.tokens += round[i].tokens();
-      terrain.add(round[i], outings[i].run);
-      load.add(outings[i].run.load);
-      if (outings[i].differs) result.failure = round[i];
-    }
-  }
-  result.covered = terrain.describe();
-  if (result.failure) {
-    check.progress("shrinking", 0, 0);
-    result.failure = shrink(*result.failure, bounds.max_positions, [&](const Workload& workload) {
-      return run_workload(bench.target, workload).differs;
-    });
-  } else {
-    result.doubt = bench.target->doubt(load);
-  }
-  return result;
+  return Hunter(scenario, engine, check, options).run();
 }
 
 }  // namespace cobatch

@@ -72,14 +72,16 @@ std::vector<std::pair<Event, Event>> Terrain::open_pairs() const {
   return open;
 }
 
-std::vector<Note> Terrain::describe() const {
-  std::vector<Note> notes{{"rows in a step", describe_sizes(shapes_.step_rows)},
-                          {"requests in a step", describe_sizes(shapes_.step_requests)}};
+std::vector<Note> Terrain::describe(const Reach& reach) const {
+  std::vector<Note> notes{
+      {reach.timed() ? "tokens sent at once" : "rows in a step", describe_sizes(shapes_.step_rows)},
+      {reach.timed() ? "requests running" : "requests in a step", describe_sizes(shapes_.step_requests)}};
   if (has_experts()) notes.push_back({"rows per expert", describe_sizes(shapes_.expert_rows)});
   notes.push_back(
       {"prompt lengths", fmt::format("{}; {} of the {} around powers of two", describe_sizes(lengths_),
                                      edges_.size() - open_lengths().size(), edges_.size())});
-  notes.push_back({"pairs of events", fmt::format("{} of {} on one request", pairs_.size(), kPairs)});
+  if (!reach.timed())
+    notes.push_back({"pairs of events", fmt::format("{} of {} on one request", pairs_.size(), kPairs)});
   return notes;
 }
 

@@ -24,7 +24,7 @@ class Terrain {
   std::vector<size_t> open_lengths() const;
   std::vector<std::pair<Event, Event>> open_pairs() const;
 
-  std::vector<Note> describe() const;
+  std::vector<Note> describe(const Reach& reach) const;
 
  private:
   bool has_experts() const { return shapes_.expert_rows.any(); }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "harness/scenario/value.h"
 
 namespace cobatch {
@@ -83,14 +85,17 @@ Outing run_workload(const std::shared_ptr<const Target>& target, const Workload&
   Subject subject(target, probes);
   Outing outing{subject.run(batch)};
   outing.differs = !subject.differences(batch.members, outing.run).empty();
+  outing.telling =
+      subject.sees(batch.members, outing.run) &&
+      std::ranges::any_of(outing.run.traces, [](const Trace& trace) { return trace.company > 1; });
   return outing;
 }
 
 std::string write_scenario(const Workload& workload, const EngineSpec& engine, std::string_view model) {
   std::string out = fmt::format(
       "# The smallest failing schedule that 'cobatch hunt' found. It passes once the engine is invariant.\n"
-      "title = \"Found by hunt\"\n\n[model]\n{}",
-      model);
+      "title = \"Found by hunt\"\n{}{}",
+      model.empty() ? "" : "\n[model]\n", model);
   for (size_t i = 0; i < workload.items.size(); ++i) out += write_request(workload.items[i], i);
   out += "\n[[batch]]\nname = \"the failing schedule\"\nrequests = [\n";
   for (size_t i = 0; i < workload.items.size(); ++i)

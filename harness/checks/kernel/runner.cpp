@@ -1,19 +1,16 @@
 #include "harness/checks/kernel/runner.h"
 
-#include <fcntl.h>
-#include <poll.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
-#include <csignal>
-#include <cstdio>
 #include <cstring>
 
 #include "engine/base/function_ref.h"
 #include "harness/checks/kernel/examine.h"
+#include "harness/targets/process/child.h"
+#include "harness/targets/process/clock.h"
 
 namespace cobatch::kernel {
 namespace {
@@ -25,10 +22,6 @@ constexpr char kDone = 'D';
 constexpr char kBadInput = 'I';
 constexpr char kCouldNotRun = 'R';
 
-double now() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
 // What the child is doing, in memory that the parent shares.
 struct Board {
   std::atomic<double> deadline = INFINITY;
@@ -39,7 +32,7 @@ struct Board {
 
   void allow(double seconds) {
     allowed = seconds;
-    deadline = now() + seconds;
+    deadline = steady_seconds() + seconds;
   }
 };
 
@@ -98,28 +91,14 @@ class Isolated final : public Runner {
  private:
   std::string in_child(Work work) const {
     new (board_) Board;
-    int ends[2];
-    std::fflush(nullptr);
-    const pid_t parent = getpid();
-    const pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
-    if (child < 0) throw RunError("cannot start a process: {}", std::strerror(errno));
-    if (child == 0) {
-      prctl(PR_SET_PDEATHSIG, SIGKILL);
+    Child child([&](int channel) {
       dup2(STDERR_FILENO, STDOUT_FILENO);  // what a kernel prints is no result
-      const bool sent = getppid() == parent && send(ends[1], answer(work));
-      std::fflush(nullptr);
-      _exit(sent ? 0 : 1);
-    }
-    close(ends[1]);
-    const std::string reply = await(child, ends[0]);
+      if (!send_all(channel, answer(work))) _exit(1);
+    });
+    const std::string reply = await(child);
     if (reply[0] == kBadInput) throw InputError("{}", reply.substr(1));
     if (reply[0] == kCouldNotRun) throw RunError("{}", reply.substr(1));
     return reply.substr(1);
-  }
-
-  static bool send(int pipe, const std::string& reply) {
-    std::FILE* stream = fdopen(pipe, "w");
-    return std::fwrite(reply.data(), 1, reply.size(), stream) == reply.size() && std::fclose(stream) == 0;
   }
 
   std::string answer(Work work) const {
@@ -138,37 +117,17 @@ class Isolated final : public Runner {
       return kBadInput + std::string(error.what());
     } catch (const std::exception& error) {
       return kCouldNotRun + std::string(error.what());
-    } catch (...) {
-      std::abort();  // the child must not unwind into the parent's work
     }
   }
 
-  // The end of the pipe tells nothing, since a process that the kernel started may hold it open.
-  std::string await(pid_t child, int pipe) const {
-    std::string reply;
-    std::vector<char> chunk(size_t{1} << 16);
-    int status = 0;
-    bool hung = false;
-    for (bool ended = false;;) {
-      pollfd waiting{pipe, POLLIN, 0};
-      const bool ready = poll(&waiting, 1, ended ? 0 : 20) > 0;
-      const ssize_t count = ready ? read(pipe, chunk.data(), chunk.size()) : 0;
-      if (count > 0) {
-        reply.append(chunk.data(), count);
-        continue;
-      }
-      if (ended) break;
-      if (ready) usleep(200);
-      hung = now() > board_->deadline;
-      if (hung) kill(child, SIGKILL);
-      ended = waitpid(child, &status, hung ? 0 : WNOHANG) != 0;
-    }
-    close(pipe);
-    if (hung) throw Broken(fmt::format("hung: no return within {:g} s (see --timeout)", board_->allowed));
+  std::string await(Child& child) const {
+    if (!child.finish([&] { return steady_seconds() <= board_->deadline; }))
+      throw Broken(fmt::format("hung: no return within {:g} s (see --timeout)", board_->allowed));
+    const int status = child.stop();
     if (WIFSIGNALED(status)) throw Broken(fmt::format("crashed ({})", strsignal(WTERMSIG(status))));
-    if (WEXITSTATUS(status) != 0 || reply.empty())
+    if (WEXITSTATUS(status) != 0 || child.unread().empty())
       throw Broken(fmt::format("exited with status {}", WEXITSTATUS(status)));
-    return reply;
+    return child.unread();
   }
 
   std::function<std::unique_ptr<Kernel>()> open_;
