@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -22,6 +23,21 @@ struct RankLayout {
   size_t tensor_ranks = 1;     // over which each product is split
 
   bool operator==(const RankLayout&) const = default;
+};
+
+// Departures from a layout.
+struct RankChoice {
+  std::optional<size_t> ranks{};
+  std::optional<ExpertPlacement> placement{};
+  std::optional<size_t> copies{};
+  std::optional<size_t> rebalance_every{};
+  std::optional<size_t> tensor_ranks{};
+
+  bool operator==(const RankChoice&) const = default;
+  RankLayout over(const RankLayout& usual) const {
+    return {ranks.value_or(usual.ranks), placement.value_or(usual.placement), copies.value_or(usual.copies),
+            rebalance_every.value_or(usual.rebalance_every), tensor_ranks.value_or(usual.tensor_ranks)};
+  }
 };
 
 // Which ranks hold each expert of one layer.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/base/text.h"
+#include "harness/checks/answer_text.h"
 #include "harness/checks/expectations.h"
 #include "harness/checks/tally.h"
 #include "harness/scenario/server_suite.h"
@@ -56,25 +57,36 @@ std::string server_arguments(const OutsideOptions& options) {
 
 }  // namespace
 
-ScenarioCheck::ScenarioCheck(const Scenario& scenario, CheckOptions options)
-    : scenario_(scenario), options_(std::move(options)), cases_(scenario) {
+ScenarioCheck::ScenarioCheck(Scenario scenario, CheckOptions options)
+    : scenario_(std::move(scenario)), options_(std::move(options)) {
   machine_.threads = options_.threads.value_or(machine_.threads);
   machine_.isa = options_.isa.value_or(machine_.isa);
 }
 
+void ScenarioCheck::tokenize(FunctionRef<std::vector<Token>(const std::string&)> encode) {
+  for (Member* member : written_members(scenario_)) {
+    member->request.prompt = encode(member->text);
+    if (member->request.prompt.empty()) throw RunError("the prompt of '{}' gave no tokens", member->name);
+  }
+}
+
 void ScenarioCheck::load(const EngineSpec& engine) {
+  tokenize([&](const std::string& text) { return engine.tokenizer->encode(text); });
   const Placement placement{options_.placement.backend,
                             engine.settings.cpu_moe_layers.value_or(options_.placement.cpu_moe_layers)};
   const bool moved = std::exchange(machine_.placement, placement) != placement;
   if (engine.model == source_ && !moved) return;
   options_.progress("loading " + engine.model->name, 0, 0);
   model_.reset();
+  source_.reset();
   ModelSource source = *engine.model;
   const auto fingerprint = std::make_shared<ModelFingerprint>(source.config, source.weights);
   source.weights = fingerprint;
   model_ = load_model(source, machine_);
+  if (machine_.cluster != nullptr && source.config.has_experts())
+    fingerprint->add_matrices(machine_.cluster->loaded().fingerprint);
   model_hash_ = fingerprint->hash().hex();
-  crowds_ = cases_.need_crowds() ? find_crowds(model_, scenario_, machine_) : Crowds{};
+  crowds_ = Cases(scenario_).need_crowds() ? find_crowds(model_, scenario_, machine_) : Crowds{};
   source_ = engine.model;
 }
 
@@ -98,40 +110,38 @@ ScenarioCheck::Bench ScenarioCheck::prepare(const EngineSpec& engine) {
   if (!engine.plugin.empty()) {
     if (on_gpu) throw RunError("a plugin replaces ops of the CPU backend only");
     replacements.kernels = kernel::plugin_kernels(engine.plugin);
+    replacements.one_rank = true;
   }
   return {std::make_shared<EngineTarget>(model_, engine.settings, machine, replacements),
-          options_.jobs.value_or(small && !on_gpu ? machine_.threads : 1), parameters};
+          options_.jobs.value_or(small && !on_gpu && machine.cluster == nullptr ? machine_.threads : 1),
+          parameters};
 }
 
 Result ScenarioCheck::run(const EngineSpec& engine) {
-  return engine.model ? run_cases(scenario_, cases_, engine, prepare(engine)) : run_outside(engine);
+  return engine.model ? run_cases(engine, prepare(engine)) : run_outside(engine);
 }
 
 Result ScenarioCheck::run_outside(const EngineSpec& engine) {
-  Scenario own = scenario_;
-  const std::vector<Member*> written = written_members(own);
-  const std::shared_ptr<const OutsideTarget> target = open_outside(engine, !written.empty());
-  for (Member* member : written) {
-    member->request.prompt = target->tokenize(member->text);
-    if (member->request.prompt.empty()) throw RunError("the prompt of '{}' gave no tokens", member->name);
-  }
-  return run_cases(own, Cases(own, target->reach().fixed, target->reach().max_positions), engine,
-                   {target, 1, kAssumedParameters});
+  const std::shared_ptr<const OutsideTarget> target =
+      open_outside(engine, !written_members(scenario_).empty());
+  tokenize([&](const std::string& text) { return target->tokenize(text); });
+  return run_cases(engine, {target, 1, kAssumedParameters});
 }
 
-Result ScenarioCheck::run_cases(const Scenario& scenario, const Cases& cases, const EngineSpec& engine,
-                                const Bench& bench) {
+Result ScenarioCheck::run_cases(const EngineSpec& engine, const Bench& bench) {
+  const Reach& reach = bench.target->reach();
+  const Cases cases(scenario_, reach.fixed, engine.model ? SIZE_MAX : reach.max_positions);
   const bool varies_threads = std::ranges::count(scenario_.axes, AxisKind::kThreads, &Axis::kind) > 0 ||
                               std::ranges::any_of(scenario_.batches, [](const NamedBatch& batch) {
                                 return batch.conditions.threads.has_value();
                               });
   Team jobs(varies_threads ? 1 : bench.jobs);
-  Subject subject(bench.target, scenario.probes);
+  Subject subject(bench.target, scenario_.probes);
 
   Result result = blank_result(scenario_, engine);
   result.model_hash = model_hash_;
   name_model(*bench.target, result);
-  Tally tally(scenario, subject, result);
+  Tally tally(scenario_, subject, result);
 
   static const Crowds kNoCrowds;
   const size_t first = options_.only_case.value_or(1) - 1;
@@ -158,6 +168,7 @@ Result ScenarioCheck::run_cases(const Scenario& scenario, const Cases& cases, co
 
   for (Finding& finding : result.findings) finding.replay = replay_command(engine, finding.case_number);
   if (result.error) return result;
+  if (engine.tokenizer) add_answer_texts(*engine.tokenizer, result);
   result.failures = unmet_expectations(engine.expect, result, tally.is_covered());
   if (!tally.is_sound()) result.failures.emplace_back("a probe's values are not finite");
   for (const auto& names : {scenario_.required, options_.required}) {

@@ -28,7 +28,7 @@ struct CheckOptions {
 // Runs every case of a scenario on its engines, one at a time.
 class ScenarioCheck {
  public:
-  ScenarioCheck(const Scenario& scenario, CheckOptions options);
+  ScenarioCheck(Scenario scenario, CheckOptions options);
 
   Result run(const EngineSpec& engine);
 
@@ -44,13 +44,12 @@ class ScenarioCheck {
   void load(const EngineSpec& engine);
   std::shared_ptr<const OutsideTarget> open_outside(const EngineSpec& engine, bool has_text) const;
   Result run_outside(const EngineSpec& engine);
-  Result run_cases(const Scenario& scenario, const Cases& cases, const EngineSpec& engine,
-                   const Bench& bench);
+  Result run_cases(const EngineSpec& engine, const Bench& bench);
+  void tokenize(FunctionRef<std::vector<Token>(const std::string&)> encode);
   std::string replay_command(const EngineSpec& engine, size_t case_number) const;
 
-  const Scenario& scenario_;
+  Scenario scenario_;  // its texts have the tokens of the engine at hand
   CheckOptions options_;
-  Cases cases_;
   Machine machine_;
 
   // Of the engine that ran last, since the next one usually has the same model.

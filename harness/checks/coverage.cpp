@@ -10,18 +10,31 @@ namespace cobatch {
 
 namespace {
 
+// What one axis sets of these conditions.
+Conditions only(AxisKind kept, Conditions conditions) {
+  for (size_t kind = 0; kind < enum_names(AxisKind{}).size(); ++kind) {
+    if (static_cast<AxisKind>(kind) != kept) clear_axis(static_cast<AxisKind>(kind), conditions);
+  }
+  return conditions;
+}
+
 // The event that this case's setting of an axis is there to bring about, if it failed to.
-std::optional<Event> missing_event(AxisKind kind, const Case& batch, const Trial& trial,
-                                   const Target& target) {
+std::optional<std::string_view> missing_event(AxisKind kind, const Case& batch, const Trial& trial,
+                                              const Target& target) {
   const Conditions& conditions = batch.conditions;
   const auto scripted = [&](auto test) {
     return std::ranges::any_of(batch.members,
                                [&](const Member& member) { return test(member.request.script); });
   };
   const Events& seen = batch.by_hand() ? trial.events : trial.probe_events;
-  const auto need = [](bool wanted, Event event, const Events& events) {
-    return wanted && !events.has(event) ? std::optional(event) : std::nullopt;
+  const auto lack = [](bool lacking, std::string_view what) {
+    return lacking ? std::optional(what) : std::nullopt;
   };
+  const auto need = [&](bool wanted, Event event, const Events& events) {
+    return lack(wanted && !events.has(event), name_of(event));
+  };
+  const RankChoice& layout = conditions.layout;
+  constexpr std::string_view kSent = "a token sent to another rank";
   switch (kind) {
     case AxisKind::kCancel:
       return need(scripted([](const Script& script) { return script.cancel.has_value(); }), Event::kCancelled,
@@ -43,6 +56,14 @@ std::optional<Event> missing_event(AxisKind kind, const Case& batch, const Trial
       return need(conditions.cache == CacheState::kFragmented, Event::kScattered, seen);
     case AxisKind::kPadTo:
       return need(conditions.padding && conditions.padding->pads(), Event::kPadded, seen);
+    case AxisKind::kRanks:
+      return lack(layout.ranks > 1U && trial.traffic.rows_sent == 0, kSent);
+    case AxisKind::kPlacement:
+      return lack(layout.placement && trial.traffic.rows_sent == 0, kSent);
+    case AxisKind::kCopies:
+      return lack(layout.copies > 0U && !trial.traffic.copied, "a token served by a copy");
+    case AxisKind::kTensorRanks:
+      return lack(layout.tensor_ranks > 1U && !trial.split, "a product wide enough to split");
     default:
       return std::nullopt;
   }
@@ -78,10 +99,7 @@ void Coverage::add(const Case& batch, const Trial& trial) {
     evidence.best = std::max(evidence.best, reached);
     evidence.missing = missing_event(kind, batch, trial, target_);
     evidence.happened = evidence.happened || (reached >= needed && !evidence.missing);
-    evidence.departed =
-        evidence.departed ||
-        target_.departs(kind == AxisKind::kBackend ? Conditions{.backend = batch.conditions.backend}
-                                                   : Conditions{.isa = batch.conditions.isa});
+    evidence.departed = evidence.departed || target_.departs(only(kind, batch.conditions));
   }
 }
 
@@ -98,7 +116,7 @@ void Coverage::add_written(const Case& batch, const Trial& trial) {
   if (batch.conditions.threads > trial.threads) add("fewer threads ran than were asked for");
   for (size_t kind = 0; kind < enum_names(AxisKind{}).size(); ++kind) {
     if (const auto event = missing_event(static_cast<AxisKind>(kind), batch, trial, target_))
-      add(fmt::format("{} never happened", name_of(*event)));
+      add(fmt::format("{} never happened", *event));
   }
 }
 
@@ -110,7 +128,7 @@ void Coverage::add_gaps(size_t index, std::vector<std::string>& gaps) const {
     if (!evidence.tried || evidence.happened) continue;
     const std::string what = fmt::format("{} {} never happened", name_of(axis.kind), axis.values[value].text);
     if (evidence.missing) {
-      gaps.push_back(fmt::format("{}: no case had {}", what, name_of(*evidence.missing)));
+      gaps.push_back(fmt::format("{}: no case had {}", what, *evidence.missing));
     } else if (axis.kind == AxisKind::kThreads) {
       gaps.push_back(
           fmt::format("{}: the most on one op was {}; is OMP_THREAD_LIMIT set?", what, evidence.best));
@@ -126,12 +144,15 @@ void Coverage::add_gaps(size_t index, std::vector<std::string>& gaps) const {
       gaps.push_back(fmt::format("{}: the probe shared no step with a neighbour", what));
     }
   }
-  if ((axis.kind == AxisKind::kIsa || axis.kind == AxisKind::kBackend) &&
-      !target_.reach().fixed.contains(axis.kind) && std::ranges::any_of(values, &Evidence::skipped) &&
-      std::ranges::none_of(values, &Evidence::departed)) {
-    gaps.emplace_back(axis.kind == AxisKind::kBackend
-                          ? "the backend never varied: all cases on the other were skipped"
-                          : "the instruction set never varied: this CPU can run none of the others");
+  if (axis.kind < AxisKind::kIsa || target_.reach().fixed.contains(axis.kind) ||
+      std::ranges::none_of(values, &Evidence::skipped) || std::ranges::any_of(values, &Evidence::departed))
+    return;
+  if (axis.kind == AxisKind::kIsa) {
+    gaps.emplace_back("the instruction set never varied: this CPU can run none of the others");
+  } else {
+    gaps.push_back(axis.kind == AxisKind::kBackend
+                       ? "the backend never varied: all cases on the other were skipped"
+                       : fmt::format("'{}' never varied: its cases were skipped", name_of(axis.kind)));
   }
 }
 

@@ -24,7 +24,7 @@ class Coverage {
     bool skipped = false;
     bool happened = false;
     bool departed = false;  // from the baseline's conditions
-    std::optional<Event> missing;
+    std::optional<std::string_view> missing;
     size_t best = 0;  // the most requests or threads that were reached
   };
 

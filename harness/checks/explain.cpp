@@ -160,6 +160,10 @@ std::string_view reason_for(Cause cause) {
              "was cut or padded";
     case Cause::kCache:
       return "the keys and values that attention reads are not those that this request computes alone";
+    case Cause::kCombine:
+      return "every expert's output is identical, but each rank adds up its own experts first, so the order "
+             "of "
+             "additions follows where they lie";
     case Cause::kSampler:
       return "the logits are identical, yet another token was chosen";
     default:

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <condition_variable>
 #include <csignal>
+#include <thread>
 #include <utility>
 
 #include "harness/targets/process/child.h"
@@ -18,16 +20,40 @@ void handle_interrupts(void (*handler)(int)) {
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, handler);
 }
 
+Result run_row(ScenarioCheck& check, const Job& job, const Job::Row& row) {
+  try {
+    return check.run(*row.engine);
+  } catch (const std::exception& error) {
+    return failed_result(*job.scenario, *row.engine, error.what());
+  }
+}
+
 // Runs rows of one scenario, and sends each result as a line.
 void run_rows(const Job& job, size_t first_row, const CheckOptions& options, int channel) {
   handle_interrupts(SIG_IGN);  // the parent decides
   ScenarioCheck check(*job.scenario, options);
-  for (const Job::Row& row : std::span(job.rows).subspan(first_row)) {
-    try {
-      send_all(channel, to_line(check.run(*row.engine)));
-    } catch (const std::exception& error) {
-      send_all(channel, to_line(failed_result(*job.scenario, *row.engine, error.what())));
-    }
+  for (const Job::Row& row : std::span(job.rows).subspan(first_row))
+    send_all(channel, to_line(run_row(check, job, row)));
+}
+
+void run_in_place(const Job& job, std::optional<double> timeout, const CheckOptions& options,
+                  const std::function<bool(Result)>& take) {
+  const std::jthread watchdog([&](const std::stop_token& done) {
+    if (!timeout) return;
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any().wait_for(lock, done, std::chrono::duration<double>(*timeout),
+                                           [] { return false; });
+    if (done.stop_requested()) return;
+    fmt::print(stderr, "cobatch: the scenario's time limit of {} s ran out\n", *timeout);
+    constexpr int kCouldNotRun = 3;
+    std::_Exit(kCouldNotRun);  // mpirun then ends the other ranks
+  });
+  ScenarioCheck check(*job.scenario, options);
+  for (const Job::Row& row : job.rows) {
+    Result result = run_row(check, job, row);
+    result.index = row.index;
+    if (!take(std::move(result))) return;
   }
 }
 
@@ -41,7 +67,7 @@ std::optional<std::string> probe_backend(Backend backend) {
 }
 
 Supervisor::Supervisor(CheckOptions options) : options_(std::move(options)) {
-  handle_interrupts([](int signal) { pending_signal = signal; });
+  if (Cluster::current() == nullptr) handle_interrupts([](int signal) { pending_signal = signal; });
 }
 
 Supervisor::~Supervisor() { handle_interrupts(SIG_DFL); }
@@ -50,6 +76,10 @@ int Supervisor::interruption() { return pending_signal; }
 
 void Supervisor::run(const Job& job, std::optional<double> timeout,
                      const std::function<bool(Result)>& take) const {
+  if (Cluster::current() != nullptr) {
+    run_in_place(job, timeout, options_, take);
+    return;
+  }
   const double deadline = steady_seconds() + timeout.value_or(INFINITY);
   const auto is_late = [&] { return steady_seconds() >= deadline; };
   std::optional<Child> worker;

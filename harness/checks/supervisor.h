@@ -10,7 +10,8 @@ namespace cobatch {
 
 // Runs each scenario in a child process, so that a crash or a hang costs only its own rows. While a
 // Supervisor exists, SIGINT and SIGTERM stop the work instead of the program. The parent must not have used
-// OpenMP or CUDA, since neither survives a fork.
+// OpenMP or CUDA, since neither survives a fork. Nor does MPI, so under mpirun the rows run in this
+// process, and a signal or the time limit ends the whole job.
 class Supervisor {
  public:
   explicit Supervisor(CheckOptions options);

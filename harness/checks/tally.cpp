@@ -9,6 +9,7 @@
 #include "harness/checks/expectations.h"
 #include "harness/checks/explain.h"
 #include "harness/checks/outside.h"
+#include "harness/targets/rank_figures.h"
 
 namespace cobatch {
 namespace {
@@ -44,6 +45,8 @@ bool Tally::take_baselines() {
     if (find_obstacle(target, alone)) continue;  // and so are its cases
     const Trace& baseline = baselines.emplace_back(subject_.baseline(probe));
     result_.probes[probe].answer = baseline.answer;
+    result_.probes[probe].ended =
+        !baseline.text && baseline.answer.size() < alone.members[0].request.max_tokens;
     answers_[probe].insert(hash_tokens(baseline.answer));
     if (baseline.non_finite) {
       sound_ = false;
@@ -82,6 +85,7 @@ void Tally::add(const Case& batch, const Trial& trial) {
   }
   ++result_.cases_run;
   load_.add(trial.load);
+  if (trial.traffic.load.size() > 1) traffic_[trial.traffic.load.size()].add(trial.traffic);
   note_rate(batch, trial);
   for (const Trial::Answer& answer : trial.answers) answers_[answer.probe].insert(hash_tokens(answer.tokens));
   if (trial.depth == Depth::kNone) return;
@@ -135,6 +139,7 @@ void Tally::finish() {
   result_.portable = subject_.target().portable();
   result_.sight = subject_.target().sight();
   if (!load_.empty()) result_.load = load_.figures();
+  for (const auto& [ranks, traffic] : traffic_) result_.ranks.push_back(rank_figures(traffic));
   for (const Cause cause : result_.causes) {
     const Exhibit& exhibit = exhibits_.at(cause);
     result_.findings.push_back(explain(exhibit.blame, exhibit.batch, scenario_.probes));

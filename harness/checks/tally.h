@@ -47,6 +47,7 @@ class Tally {
   Result& result_;
   Coverage coverage_;
   Load load_;
+  std::map<size_t, Traffic> traffic_;  // by the number of ranks
   bool sound_ = true;
   bool noisy_ = false;
   bool covered_ = false;

@@ -95,6 +95,8 @@ Trial try_case(Subject& subject, const Case& batch) {
   trial.events = run.events;
   trial.threads = run.threads;
   trial.load = std::move(run.load);
+  trial.traffic = std::move(run.traffic);
+  trial.split = run.split;
   trial.company = least_company(run);
   for (const Trace& trace : run.traces) {
     trial.probe_events.add(trace.events);

@@ -35,6 +35,8 @@ struct Trial {
   Load load;
   Events events;        // of all members
   Events probe_events;  // of the watched ones
+  Traffic traffic;
+  bool split = false;
 };
 
 // Runs a case and compares it with the baselines. A case that differs is run again, to tell noise from

@@ -31,11 +31,13 @@ void add_machine_options(Command& command, MachineArguments& arguments) {
 }
 
 void add_engine_options(Command& command, EngineArguments& arguments) {
-  command.text("--model", "MODEL", arguments.model, "A preset, a checkpoint folder, or a config.json")
-      .required();
+  add_model_options(command, arguments.model);
   command.number<uint64_t>("--model-seed", arguments.model_seed, 0, UINT64_MAX,
                            "Seed of seeded weights (default 1)");
   command.choice("--kernels", arguments.kernels, "Order of additions");
+  add_rank_options(command, arguments.layout);
+  command.count("--tensor-ranks", arguments.layout.tensor_ranks, kMaxRanks,
+                "Split each product over N simulated ranks");
   add_machine_options(command, arguments.machine);
 }
 
@@ -63,14 +65,20 @@ CheckOptions check_options(const MachineArguments& arguments, Progress& progress
 }
 
 ModelSource open_model(const EngineArguments& arguments) {
-  ModelSource source = open_model(arguments.model, arguments.model_seed.value_or(kDefaultModelSeed));
-  if (arguments.model_seed && !source.seeded())
+  ModelSource source = open_model(arguments.model.name, arguments.model_seed.value_or(kDefaultModelSeed),
+                                  arguments.model.changes());
+  if (arguments.model_seed && !source.uses_seed())
     throw InputError("--model-seed has no effect on a checkpoint");
+  const RankChoice& layout = arguments.layout;
+  if ((layout.ranks || layout.placement || layout.copies) && !source.config.has_experts())
+    throw InputError("ranks hold experts, and the model is dense");
   return source;
 }
 
 EngineSettings choose_settings(const EngineArguments& arguments, const ModelConfig& config) {
-  return {.routing = {.gate = config.gate}, .kernels = arguments.kernels.value_or(KernelMode::kInvariant)};
+  return {.routing = {.gate = config.gate},
+          .kernels = arguments.kernels.value_or(KernelMode::kInvariant),
+          .layout = arguments.layout};
 }
 
 Exit report_error(const std::exception& error) {
@@ -101,7 +109,9 @@ void check_distinct(const std::vector<std::string>& inputs, const std::vector<st
     return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
   };
   std::set<std::filesystem::path> taken;
-  for (const std::string& input : inputs) taken.insert(identity(input));
+  for (const std::string& input : inputs) {
+    if (!input.empty()) taken.insert(identity(input));
+  }
   for (const std::string& output : outputs) {
     if (output.empty() || output.starts_with("/dev/") || taken.insert(identity(output)).second) continue;
     throw InputError("{}: writing it would replace an input or another output", output);

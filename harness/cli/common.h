@@ -5,6 +5,7 @@
 
 #include "harness/checks/check.h"
 #include "harness/cli/command_line.h"
+#include "harness/cli/model_options.h"
 #include "harness/cli/progress.h"
 #include "harness/scenario/keys.h"
 #include "harness/scenario/scenario.h"
@@ -23,7 +24,8 @@ struct MachineArguments {
 // The model and switches of a command that takes no scenario.
 struct EngineArguments {
   MachineArguments machine;
-  std::string model;
+  ModelArguments model;
+  RankChoice layout;
   std::optional<uint64_t> model_seed;
   std::optional<KernelMode> kernels;
 };

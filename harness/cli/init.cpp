@@ -80,7 +80,7 @@ void add_init(CommandLine& line) {
   InitArguments& arguments = command.runs(init_command);
   command.text("FILE", "", arguments.file, "Default: cobatch.toml");
   command.text("--model", "MODEL", arguments.model,
-               "A preset, a checkpoint folder, or a config.json (default: tiny)");
+               "A preset, a checkpoint folder, a config.json, or a cached org/name (default: tiny)");
 }
 
 }  // namespace cobatch

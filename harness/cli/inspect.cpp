@@ -18,7 +18,7 @@ namespace {
 
 struct InspectArguments {
   ModelArguments model;
-  RankArguments ranks;
+  RankChoice ranks;
   double bandwidth = 100;
   std::string routing;
   std::string json;
@@ -45,8 +45,8 @@ double choose(size_t from, size_t count) {
 // The sets of top_k experts that touch no more groups than the gate keeps.
 double count_combinations(const Gate& gate, size_t experts) {
   if (gate.kept_groups >= gate.groups) return choose(experts, gate.top_k);
-  std::vector<double> ways(gate.top_k +
-                           1);  // to take that many experts from so many given groups, some from each
+  // To take that many experts from so many given groups, some from each.
+  std::vector<double> ways(gate.top_k + 1);
   ways[0] = 1;
   double total = 0;
   for (size_t touched = 1; touched <= std::min(gate.kept_groups, gate.top_k); ++touched) {
@@ -159,7 +159,7 @@ Choices read_choices(const std::string& path, size_t experts) {
 
 void add_ranks(const ModelConfig& config, const Footprint& footprint, const InspectArguments& arguments,
                Sheet& sheet) {
-  const RankLayout layout = arguments.ranks.layout(config);
+  const RankLayout layout = arguments.ranks.over({});
   Holders holders(layout, config.experts);
   holders.choose_copies(std::vector<uint64_t>(config.experts, 1), config.gate);
   const size_t most_held = std::ranges::max(holders.by_rank(), {}, &std::vector<uint32_t>::size).size();
@@ -203,10 +203,10 @@ void add_ranks(const ModelConfig& config, const Footprint& footprint, const Insp
 Exit inspect_command(const InspectArguments& arguments) {
   const ModelSource source = open_config(arguments.model.name, arguments.model.changes());
   const ModelConfig& config = source.config;
-  const RankArguments& ranks = arguments.ranks;
-  if (!ranks.ranks && (ranks.placement || ranks.copies > 0 || !arguments.routing.empty()))
+  const RankChoice& ranks = arguments.ranks;
+  if (!ranks.ranks && (ranks.placement || ranks.copies || !arguments.routing.empty()))
     throw InputError("--placement, --copies and --routing need --ranks");
-  if (ranks.copies > 0 && !arguments.routing.empty())
+  if (ranks.copies > 0U && !arguments.routing.empty())
     throw InputError("--routing has no steps, and copies are chosen by step; leave out --copies");
   if (ranks.ranks && !config.has_experts()) throw InputError("ranks hold experts, and the model is dense");
   check_distinct(

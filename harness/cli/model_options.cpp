@@ -17,12 +17,6 @@ ModelChanges ModelArguments::changes() const {
   return all;
 }
 
-RankLayout RankArguments::layout(const ModelConfig& config) const {
-  if ((ranks > 1U || placement || copies > 0) && !config.has_experts())
-    throw InputError("ranks hold experts, and the model is dense");
-  return {ranks.value_or(1), placement.value_or(ExpertPlacement::kContiguous), copies};
-}
-
 void add_model_options(Command& command, ModelArguments& arguments) {
   command
       .text("--model", "MODEL", arguments.name,
@@ -37,11 +31,11 @@ void add_model_options(Command& command, ModelArguments& arguments) {
   command.flag("--full-size", arguments.full_size, "Give a preset the widths of its published model");
 }
 
-void add_rank_options(Command& command, RankArguments& arguments) {
-  command.count("--ranks", arguments.ranks, kMaxRanks,
+void add_rank_options(Command& command, RankChoice& choice) {
+  command.count("--ranks", choice.ranks, kMaxRanks,
                 "Spread the experts over N ranks (default: those of mpirun)");
-  command.choice("--placement", arguments.placement, "Which rank has which expert");
-  command.number<size_t>("--copies", arguments.copies, 0, kMaxRanks,
+  command.choice("--placement", choice.placement, "Which rank has which expert");
+  command.number<size_t>("--copies", choice.copies, 0, kMaxRanks,
                          "Redundant copies of each layer's busiest experts");
 }
 

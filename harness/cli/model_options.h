@@ -21,15 +21,7 @@ struct ModelArguments {
   ModelChanges changes() const;
 };
 
-struct RankArguments {
-  std::optional<size_t> ranks;
-  std::optional<ExpertPlacement> placement;
-  size_t copies = 0;
-
-  RankLayout layout(const ModelConfig& config) const;
-};
-
 void add_model_options(Command& command, ModelArguments& arguments);
-void add_rank_options(Command& command, RankArguments& arguments);
+void add_rank_options(Command& command, RankChoice& choice);
 
 }  // namespace cobatch

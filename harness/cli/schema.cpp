@@ -37,6 +37,8 @@ Json schema_of(const Type& type) {
     }
     case Type::Kind::kEither:
       return {{"anyOf", Json::array({schema_of(type.inner[0]), schema_of(type.inner[1])})}};
+    case Type::Kind::kFreeTable:
+      return {{"type", "object"}};
     case Type::Kind::kTable:
       break;
   }

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "engine/base/error.h"
+#include "engine/model/hub.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/common.h"
 #include "harness/record/json.h"
@@ -31,6 +32,8 @@ Exit tokenize_command(const TokenizeArguments& arguments) {
   if (arguments.prompt.empty() == arguments.prompts.empty())
     throw InputError("give either --prompt or --prompts");
   std::filesystem::path path = arguments.model;
+  if (!std::filesystem::exists(path) && is_hub_name(arguments.model))
+    path = find_in_hub_cache(arguments.model);
   if (std::filesystem::is_directory(path)) path /= "tokenizer.json";
   std::vector<std::string> inputs{path.string()};
   if (!arguments.prompts.empty()) inputs.push_back(arguments.prompts);
@@ -63,7 +66,9 @@ void add_tokenize(CommandLine& line) {
                "  cobatch tokenize --model ./checkpoint --prompt 'Once upon a time'\n"
                "  cobatch tokenize --model tokenizer.json --prompts prompts.jsonl --json out.json");
   TokenizeArguments& arguments = command.runs(tokenize_command);
-  command.text("--model", "PATH", arguments.model, "A checkpoint folder, or a tokenizer.json").required();
+  command
+      .text("--model", "PATH", arguments.model, "A checkpoint folder, a tokenizer.json, or a cached org/name")
+      .required();
   command.text("--prompt", "TEXT", arguments.prompt, "The prompt");
   command.text("--prompts", "FILE", arguments.prompts, "Prompts, one on each line of a text or .jsonl file");
   add_json_option(command, arguments.json);

@@ -56,6 +56,10 @@ std::optional<std::string> describe_change(const Bits& before, const Result& now
   if (before.scenario != after.scenario) changed.emplace_back("the scenario");
   const std::string hashes = fmt::format("hash {:.8} became {:.8}", before.hash, after.hash);
   if (!changed.empty()) return fmt::format("{}: {} changed", hashes, join_words(changed));
+  if (before.answer_hash != after.answer_hash && std::ranges::any_of(now.probes, &ProbeRow::ended)) {
+    return fmt::format("{}{}. A probe stopped at the end token; with ignore_eos = true it would go on",
+                       hashes, locate(before, after, now.ops));
+  }
   return fmt::format("{}: only the bits changed{}; {}", hashes, locate(before, after, now.ops),
                      before.answer_hash == after.answer_hash ? "tokens and logits are the same"
                                                              : "it reaches the logits or tokens");

@@ -57,6 +57,8 @@ void fields(ProbeRow& value, auto&& visit) {
   COBATCH_FIELD(name);
   COBATCH_FIELD(answer);
   COBATCH_FIELD(distinct_answers);
+  COBATCH_FIELD(text);
+  COBATCH_FIELD(ended);
 }
 
 void fields(LoadFigures& value, auto&& visit) {
@@ -67,6 +69,18 @@ void fields(LoadFigures& value, auto&& visit) {
   COBATCH_FIELD(balance_loss);
   COBATCH_FIELD(z_loss);
   COBATCH_FIELD(tokens_per_expert);
+}
+
+void fields(RankFigures& value, auto&& visit) {
+  COBATCH_FIELD(count);
+  COBATCH_FIELD(tokens);
+  COBATCH_FIELD(rows_sent);
+  COBATCH_FIELD(rows_returned);
+  COBATCH_FIELD(bytes);
+  COBATCH_FIELD(other_bytes);
+  COBATCH_FIELD(most_ranks_per_token);
+  COBATCH_FIELD(load);
+  COBATCH_FIELD(expert_bytes);
 }
 
 void fields(Rate& value, auto&& visit) {
@@ -123,6 +137,7 @@ void fields(Result& value, auto&& visit) {
   COBATCH_FIELD(probes);
   COBATCH_FIELD(load);
   COBATCH_FIELD(rates);
+  COBATCH_FIELD(ranks);
   COBATCH_FIELD(sweep);
   COBATCH_FIELD(findings);
   COBATCH_FIELD(ops);

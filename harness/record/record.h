@@ -73,7 +73,9 @@ struct CaseRow {
 struct ProbeRow {
   std::string name;
   std::vector<Token> answer;
-  size_t distinct_answers = 1;  // counting the one alone
+  size_t distinct_answers = 1;        // counting the one alone
+  std::optional<std::string> text{};  // of the answer, if the scenario has text
+  bool ended = false;                 // by the end token, before max_tokens
 };
 
 // Over all tokens of all cases, neighbours included.
@@ -85,6 +87,19 @@ struct LoadFigures {
   double balance_loss = 0;
   double z_loss = 0;
   std::vector<std::vector<uint64_t>> tokens_per_expert;  // [layers][experts]; empty for a dense layer
+};
+
+// What moved between rank 0 and the others, over all layers and steps of the cases with this many ranks.
+struct RankFigures {
+  size_t count = 1;
+  uint64_t tokens = 0;  // that were routed, once for each layer
+  uint64_t rows_sent = 0;
+  uint64_t rows_returned = 0;
+  uint64_t bytes = 0;        // of those rows
+  uint64_t other_bytes = 0;  // of tables, and of the probes' traces
+  size_t most_ranks_per_token = 0;
+  std::vector<uint64_t> load;          // the slots that each rank computed
+  std::vector<uint64_t> expert_bytes;  // under mpirun: what each process loaded
 };
 
 // The cases with one kind of neighbours. Rates are kept apart by kind, since crowding ones are picked to do
@@ -148,6 +163,7 @@ struct Result {
   std::vector<ProbeRow> probes;
   std::optional<LoadFigures> load;
   std::vector<Rate> rates;
+  std::vector<RankFigures> ranks;
   std::optional<SweepRow> sweep;
   std::vector<Finding> findings;
   std::vector<AxisRow> axes;

@@ -3,8 +3,27 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
+
+#include "engine/model/footprint.h"
+#include "harness/record/json.h"
 
 namespace cobatch {
+namespace {
+
+// The first probes whose answers are worth reading, unless findings show them anyway.
+std::vector<Note> spoken_answers(const Result& result) {
+  constexpr size_t kShown = 3;
+  std::vector<Note> notes;
+  for (const ProbeRow& probe : result.probes) {
+    if (!probe.text || result.seeded || result.answers_changed > 0 || notes.size() == kShown) continue;
+    notes.push_back(
+        {"answer", fmt::format("{}: {}", probe.name, compact_json(fmt::format("{:.400}", *probe.text)))});
+  }
+  return notes;
+}
+
+}  // namespace
 
 Table verdict_table(std::span<const Result> results) {
   Table table{{{"engine"},
@@ -45,6 +64,22 @@ Table sweep_table(std::span<const Result> results) {
   return table.size() > 1 ? table : Table();
 }
 
+Table rank_table(std::span<const Result> results) {
+  Table table{{{"engine"}, {"ranks", true}, {"rows moved", true}, {"bytes", true}, {"busiest / mean", true}}};
+  for (const Result& result : results) {
+    for (const RankFigures& ranks : result.ranks) {
+      const double slots = std::accumulate(ranks.load.begin(), ranks.load.end(), 0.0);
+      const double busiest = slots > 0 ? static_cast<double>(std::ranges::max(ranks.load)) / slots : 0;
+      table.push_back({{result.engine},
+                       {std::to_string(ranks.count), true},
+                       {std::to_string(ranks.rows_sent + ranks.rows_returned), true},
+                       {bytes_text(static_cast<double>(ranks.bytes)), true},
+                       {fmt::format("{:.2f}", busiest * static_cast<double>(ranks.count)), true}});
+    }
+  }
+  return table.size() > 1 ? table : Table();
+}
+
 Table dropless_table(std::span<const Result> results) {
   Table table{{{"policy"}, {"neighbours"}, {"smallest factor with no drop", true}}};
   for (size_t i = 1; i < results.size(); ++i) {
@@ -64,7 +99,8 @@ Table dropless_table(std::span<const Result> results) {
 }
 
 bool merits_details(const Result& result, std::span<const Result> results) {
-  if (result.passed && result.remarks.empty() && result.findings.empty()) return false;
+  if (result.passed && result.remarks.empty() && result.findings.empty() && spoken_answers(result).empty())
+    return false;
   if (!result.passed || !result.sweep) return true;
   return &result == &*std::ranges::find_if(results, [&](const Result& other) {
     return other.line == result.line && other.verdict == result.verdict;
@@ -117,6 +153,7 @@ std::vector<Note> details(const Result& result) {
   if (result.error) notes.push_back({"FAIL", *result.error});
   for (const std::string& failure : result.failures) notes.push_back({"FAIL", failure});
   for (const std::string& remark : result.remarks) notes.push_back({"note", remark});
+  std::ranges::copy(spoken_answers(result), std::back_inserter(notes));
   for (const Finding& finding : result.findings) {
     notes.push_back({"in", case_heading(finding)});
     notes.insert(notes.end(), finding.notes.begin(), finding.notes.end());

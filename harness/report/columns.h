@@ -16,6 +16,7 @@ Table verdict_table(std::span<const Result> results);
 // For sweeps: a row for each result and kind of neighbours, and one for each policy with the smallest factor
 // that dropped nothing. Either is empty where it has nothing to show.
 Table sweep_table(std::span<const Result> results);
+Table rank_table(std::span<const Result> results);
 Table dropless_table(std::span<const Result> results);
 
 // Whether a report should explain this result. Of a sweep's rows that passed, one is enough.

@@ -127,7 +127,8 @@ std::string render_html(const Record& record) {
     out += fmt::format("<section><h2>{}</h2>\n<p class=soft>{} on {}</p>\n", xml_text(first.title),
                        xml_text(first.scenario), xml_text(describe_models(results)));
     out += html_table(status_first(verdict_table(results))) + html_figures(sweep_figures(results)) +
-           html_table(sweep_table(results)) + html_table(dropless_table(results));
+           html_table(sweep_table(results)) + html_table(dropless_table(results)) +
+           html_table(rank_table(results));
     bool opened = false;
     for (const Result& result : results) {
       size_t& left = room[result.passed ? 1 : 0];

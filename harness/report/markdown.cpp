@@ -17,7 +17,8 @@ std::string markdown_heading(const Record& record) {
 std::string markdown_section(std::span<const Result> results) {
   std::string out = fmt::format("\n### {}\n\nFrom {}\n", markdown_text(results[0].title),
                                 markdown_text(results[0].scenario));
-  for (const Table& table : {verdict_table(results), sweep_table(results), dropless_table(results)}) {
+  for (const Table& table :
+       {verdict_table(results), sweep_table(results), dropless_table(results), rank_table(results)}) {
     if (!table.empty()) out += '\n' + markdown_table(table);
   }
   for (const Result& result : results) {

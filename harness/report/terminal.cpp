@@ -46,7 +46,7 @@ std::string render_terminal(std::span<const Result> results, const Console& cons
   std::string out =
       fmt::format("{}\n{}\n\n{}", console.paint(printable(first.title), Ink::kBold),
                   console.paint(printable(first.scenario), Ink::kDim), fit_verdict_table(results, console));
-  for (const Table& table : {sweep_table(results), dropless_table(results)}) {
+  for (const Table& table : {sweep_table(results), dropless_table(results), rank_table(results)}) {
     if (!table.empty()) out += '\n' + render_table(table, console);
   }
   for (const Result& result : results) {

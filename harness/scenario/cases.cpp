@@ -31,6 +31,10 @@ void clear_axis(AxisKind kind, Conditions& conditions) {
   if (kind == AxisKind::kCache) conditions.cache = CacheState::kFresh;
   if (kind == AxisKind::kPrefixCache) conditions.prefix_cache = false;
   if (kind == AxisKind::kBackend) conditions.backend.reset();
+  if (kind == AxisKind::kRanks) conditions.layout.ranks.reset();
+  if (kind == AxisKind::kPlacement) conditions.layout.placement.reset();
+  if (kind == AxisKind::kCopies) conditions.layout.copies = conditions.layout.rebalance_every = std::nullopt;
+  if (kind == AxisKind::kTensorRanks) conditions.layout.tensor_ranks.reset();
 }
 
 void clear_axis(AxisKind kind, Script& script) {
@@ -147,6 +151,12 @@ Conditions Cases::make_conditions(const std::vector<int>& at) const {
     conditions.padding = padding_rule(value->text, value->number);
   if (const AxisValue* value = value_of(AxisKind::kPrefixCache, at))
     conditions.prefix_cache = value->text != "off";
+  RankChoice& layout = conditions.layout;
+  if (const AxisValue* value = value_of(AxisKind::kRanks, at)) layout.ranks = value->number;
+  if (const AxisValue* value = value_of(AxisKind::kPlacement, at))
+    layout.placement = static_cast<ExpertPlacement>(value->number);
+  if (const AxisValue* value = value_of(AxisKind::kCopies, at)) layout.copies = value->number;
+  if (const AxisValue* value = value_of(AxisKind::kTensorRanks, at)) layout.tensor_ranks = value->number;
   return conditions;
 }
 

@@ -22,12 +22,36 @@ Type pad_to() {
   return Type::either(Type::integer(1, 65'536), Type::choice(spellings("power-of-two", "longest")));
 }
 
+Type ranks() { return Type::integer(1, kMaxRanks); }
+Type copies() { return Type::integer(0, kMaxRanks); }
+
+// The keys of a RankChoice, after those of a table.
+Type with_rank_keys(Type table) {
+  table.keys.insert(
+      table.keys.end(),
+      {{"ranks", ranks(), "Ranks that the experts are spread over. Default: those of mpirun, or 1."},
+       {"placement", Type::choice<ExpertPlacement>(), "Which rank has which expert. Default \"contiguous\"."},
+       {"copies", copies(), "Redundant copies of each layer's busiest experts. Default 0."},
+       {"rebalance_every", length(), "Steps after which the copies are chosen anew. Default 4."},
+       {"tensor_ranks", ranks(), "Ranks that each product is split over. Default 1."}});
+  return table;
+}
+
 Type model_type() {
   return Type::table({
       {"preset", Type::choice(preset_names()), "A built-in model with seeded weights."},
       {"path", Type::text(),
-       "A checkpoint folder, or a bare config.json for seeded weights. Relative to this file."},
-      {"seed", seed(), "Of seeded weights. Default 1."},
+       "A checkpoint folder, or a bare config.json for seeded weights, relative to this file. Or "
+       "\"org/name\" "
+       "in the Hugging Face cache."},
+      {"seed", seed(), "Of seeded weights, and of an upcycled model's routers. Default 1."},
+      {"config", Type::free_table(), "Keys of config.json to override, such as { num_experts = 64 }."},
+      {"layers", count(), "Take only the first so many layers."},
+      {"full_size", Type::flag(), "Give a preset the widths of its published model."},
+      {"upcycle",
+       Type::table({{"experts", count(), "That share each feed-forward block. Default 8."},
+                    {"top_k", count(), "Experts per token. Default 2."}}),
+       "Turn a dense model into a Mixture of Experts."},
   });
 }
 
@@ -37,8 +61,12 @@ Type request_type() {
       {"tokens", Type::list(count(0), kMaxRequestTokens), "The prompt, as token ids."},
       {"length", length(), "A prompt of this many seeded random tokens. Default 24."},
       {"prompt", Type::text(),
-       "The prompt, as text. Presets take each byte as a token; a server or a command makes its own."},
-      {"max_tokens", length(), "Tokens to generate. Default 16."},
+       "The prompt, as text. A checkpoint uses its tokenizer.json, seeded weights take each byte as a token, "
+       "and a server or a command makes its own."},
+      {"prompts", Type::text(),
+       "A text or .jsonl file. This table then stands for one request for each line."},
+      {"max_tokens", length(), "The most tokens to generate. Default 16."},
+      {"ignore_eos", Type::flag(), "Go on past a checkpoint's end token."},
       {"temperature", Type::number(0, 1000), "Default 0, which is greedy."},
       {"top_k", count(0), "Sample among this many best tokens. Default 0, for all."},
       {"top_p", Type::positive(1),
@@ -86,6 +114,10 @@ Type vary_type() {
       {"threads", Type::list(Type::integer(1, kMaxThreads)), "Threads that divide each op."},
       {"isa", Type::list(Type::choice(isas)), "Instruction sets; \"all\" is those of the machine at hand."},
       {"backend", Type::list(Type::choice<Backend>()), "Backends. Without a GPU, CUDA's cases are skipped."},
+      {"ranks", Type::list(ranks()), "Ranks that the experts are spread over. They need no MPI."},
+      {"placement", Type::list(Type::choice<ExpertPlacement>()), "Which rank has which expert."},
+      {"copies", Type::list(copies()), "Redundant copies of each layer's busiest experts."},
+      {"tensor_ranks", Type::list(ranks()), "Ranks that each product is split over."},
   });
 }
 
@@ -98,7 +130,7 @@ Type batch_type() {
       {"draft", draft(), "Drafted tokens that each decode verifies. Only for a probe."},
       {"teacher_forced", Type::flag(), "Whether its answer goes in with its prompt. Only for a probe."},
   });
-  return Type::table({
+  return with_rank_keys(Type::table({
       {"name", Type::text(), "For reports."},
       {"requests", Type::list(Type::either(Type::text(), member), kMaxBatchSize),
        "In the order of their rows."},
@@ -109,7 +141,7 @@ Type batch_type() {
       {"pad_to", pad_to(), "Padding of each step."},
       {"threads", Type::integer(1, kMaxThreads), "Threads that divide each op."},
       {"isa", Type::choice<Isa>(), "The instruction set."},
-  });
+  }));
 }
 
 Type expectation_type() {
@@ -146,7 +178,7 @@ Type server_type() {
 }
 
 Type engine_type() {
-  return Type::table({
+  return with_rank_keys(Type::table({
       {"name", Type::text(), "For reports and for --engine."},
       {"model", model_type(), "In place of [model]."},
       {"server", server_type(), "A running server to test, in place of the reference engine."},
@@ -170,7 +202,7 @@ Type engine_type() {
       {"expect", expectation_type(),
        "The verdicts that pass, or a table by depth and axis. Default \"invariant\"."},
       {"cause", Type::list(Type::choice<Cause>()), "Fail if the engine is dependent for any other reason."},
-  });
+  }));
 }
 
 }  // namespace
@@ -191,6 +223,8 @@ Type capacity_type() {
       {"scale", Type::positive(1e6), "A last factor on the weights."},
       {"tries", count(), "How many of its best experts a token may ask."},
       {"scope", Type::choice<Scope>(), "Which tokens share slots."},
+      {"budget", Type::choice<Budget>(),
+       "Whether each expert has its own slots, or a rank's experts pool theirs."},
       {"chunk", count(), "Tokens that share slots under scope \"chunk\"."},
       {"sequences", count(), "Requests that share slots under scope \"sequence\"."},
       {"layout", Type::choice<Layout>(), "How the batch is flattened."},
@@ -215,8 +249,8 @@ const Type& scenario_type() {
       {"seed", seed(), "Of random prompts and neighbours. Default 0."},
       {"repeats", Type::integer(2, 100'000), "Runs of each probe alone, which must agree. Default 2."},
       {"model", model_type(), "The model under test."},
-      {"probe", Type::list(request_type(), 100'000), "A request whose answer is watched."},
-      {"request", Type::list(request_type(), 100'000), "An unwatched request for [[batch]]."},
+      {"probe", Type::list(request_type(), kMaxRequests), "A request whose answer is watched."},
+      {"request", Type::list(request_type(), kMaxRequests), "An unwatched request for [[batch]]."},
       {"vary", vary_type(), "Each combination of these values is a case."},
       {"batch", Type::list(batch_type(), 100'000), "A case written out by hand."},
       {"engine", Type::list(engine_type(), 1000), "One row of the table, with its own baseline."},

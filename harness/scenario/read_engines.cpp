@@ -1,46 +1,14 @@
 #include <algorithm>
-#include <map>
 
 #include "engine/model/trace.h"
 #include "harness/scenario/keys.h"
+#include "harness/scenario/model_opener.h"
 #include "harness/scenario/sections.h"
 
 namespace cobatch {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Engines that name the same model share it, so that it is loaded once.
-class ModelOpener {
- public:
-  explicit ModelOpener(fs::path folder) : folder_(std::move(folder)) {}
-
-  std::shared_ptr<const ModelSource> open(const Value& table) {
-    const Value* preset = table.find("preset");
-    const Value* path = table.find("path");
-    if ((preset == nullptr) == (path == nullptr)) table.fail("a model needs either 'preset' or 'path'");
-    uint64_t seed = kDefaultModelSeed;
-    table.read("seed", seed);
-    const Value& name = preset != nullptr ? *preset : *path;
-    auto& model = opened_[{name.key, name.text, seed}];
-    if (!model) {
-      ModelSource source = name.blaming([&] {
-        return preset != nullptr ? open_preset(name.text, seed) : open_path(folder_ / name.text, seed);
-      });
-      source.name = name.text;  // as written, so that a record does not depend on the working folder
-      model = std::make_shared<const ModelSource>(std::move(source));
-    }
-    if (!model->seeded() && table.find("seed") != nullptr) {
-      table.find("seed")->fail(
-          "'seed' has no effect on a checkpoint; name its config.json for seeded weights");
-    }
-    return model;
-  }
-
- private:
-  fs::path folder_;
-  std::map<std::tuple<std::string, std::string, uint64_t>, std::shared_ptr<const ModelSource>> opened_;
-};
 
 // The engine's `capacity` once for each of its policies and factors, with those as single values.
 std::vector<Value> expand_sweep(const Value& engine) {
@@ -124,6 +92,11 @@ EngineSettings read_settings(const Value& table, const Value& capacity, const Mo
     const size_t named = layers->text == "all" ? Placement::kAllLayers : 0;
     settings.cpu_moe_layers = layers->kind == Value::Kind::kInteger ? layers->as<size_t>() : named;
   }
+  settings.layout = read_rank_choice(table);
+  for (const std::string_view key : {"ranks", "placement", "copies", "rebalance_every"}) {
+    if (table.find(key) != nullptr && !model.config.has_experts())
+      table.find(key)->fail(fmt::format("'{}' needs experts, and the model '{}' is dense", key, model.name));
+  }
   return settings;
 }
 
@@ -157,6 +130,15 @@ void read_model(const Value& table, const Value* common, ModelOpener& opener, co
     engine.plugin = folder / plugin->text;
     if (!fs::is_regular_file(engine.plugin)) plugin->fail(fmt::format("there is no file {}", engine.plugin));
   }
+}
+
+const Value* find_text(const Value& root) {
+  for (const std::string_view kind : {"probe", "request"}) {
+    for (const Value& table : root.list(kind)) {
+      if (const Value* text = table.find("prompt")) return text;
+    }
+  }
+  return nullptr;
 }
 
 // One row, or one for each point of a sweep.
@@ -196,6 +178,7 @@ RoutingOptions read_routing_options(const Value& capacity) {
   capacity.read("scale", options.scale);
   capacity.read("tries", options.tries);
   capacity.read("scope", options.scope);
+  capacity.read("budget", options.budget);
   capacity.read("chunk", options.chunk);
   capacity.read("sequences", options.sequences);
   capacity.read("layout", options.layout);
@@ -207,6 +190,16 @@ RoutingOptions read_routing_options(const Value& capacity) {
   capacity.read("thinning", options.thinning);
   capacity.read("seed", options.seed);
   return options;
+}
+
+RankChoice read_rank_choice(const Value& table) {
+  RankChoice choice;
+  table.read("ranks", choice.ranks);
+  table.read("placement", choice.placement);
+  table.read("copies", choice.copies);
+  table.read("rebalance_every", choice.rebalance_every);
+  table.read("tensor_ranks", choice.tensor_ranks);
+  return choice;
 }
 
 void read_engines(const Value& root, Scenario& scenario) {
@@ -222,6 +215,7 @@ void read_engines(const Value& root, Scenario& scenario) {
   }
   const std::string probes = fmt::format(
       "{} {}", scenario.seed, root.find("probe") != nullptr ? root.find("probe")->canonical({"name"}) : "");
+  const Value* text = find_text(root);
   UniqueNames names;
   scenario.vocab = SIZE_MAX;
   for (const Value& table : tables) {
@@ -234,6 +228,8 @@ void read_engines(const Value& root, Scenario& scenario) {
     table.read("vocab", vocab);
     const bool outside = read_outside_engine(table, folder, engine);
     if (!outside) read_model(table, common, opener, folder, engine);
+    if (!outside && text != nullptr)
+      engine.tokenizer = text->blaming([&] { return opener.tokenizer(*engine.model); });
     engine.expect = read_expectation(table);
     scenario.vocab = std::min(scenario.vocab, outside ? vocab : engine.model->config.vocab);
     for (EngineSpec& row : outside ? std::vector{engine} : read_rows(table, engine)) {

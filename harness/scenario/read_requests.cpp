@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "engine/runtime/engine.h"
 #include "harness/scenario/keys.h"
 #include "harness/scenario/prompts.h"
 #include "harness/scenario/sections.h"
+#include "harness/text/prompt_file.h"
 
 namespace cobatch {
 namespace {
@@ -26,16 +28,46 @@ std::vector<Token> read_prompt(const Value& table, const Scenario& scenario, Ran
       prompt.push_back(token.as<Token>());
     }
   } else if (text != nullptr) {
-    for (const EngineSpec& engine : scenario.engines) {
-      if (!engine.model || engine.model->kind == ModelSource::Kind::kPreset) continue;
-      text->fail(fmt::format("'prompt' works only with presets; give 'tokens' for '{}'", engine.model->name));
-    }
     if (text->text.empty()) text->fail("the prompt has no tokens");
-    for (const char byte : text->text) prompt.push_back(static_cast<unsigned char>(byte));
+    prompt = byte_tokenizer()->encode(text->text);  // until an engine's own tokenizer has seen it
   } else {
     prompt = random_tokens(random, length != nullptr ? length->as<size_t>() : 24, scenario.vocab);
   }
   return prompt;
+}
+
+// Each model must be able to serve the request. A text is left with the last one's tokens.
+void check_on_models(Member& member, const Value& table, const Scenario& scenario) {
+  const Value& place = member.text.empty() ? table : *table.find("prompt");
+  const Tokenizer* last = nullptr;
+  for (const EngineSpec& engine : scenario.engines) {
+    if (!engine.model) continue;
+    place.blaming([&] {
+      if (!member.text.empty() && std::exchange(last, engine.tokenizer.get()) != engine.tokenizer.get())
+        member.request.prompt = engine.tokenizer->encode(member.text);
+      check_request(member.request, engine.model->config);
+    });
+  }
+}
+
+// The table once for each line of its file, with that line as its prompt.
+std::vector<Value> expand_prompts(Value table, const std::filesystem::path& folder) {
+  const Value file = *table.find("prompts");
+  if (table.find("prompt") != nullptr || table.find("tokens") != nullptr || table.find("length") != nullptr)
+    file.fail("'prompts' gives the prompts; leave out 'prompt', 'tokens' and 'length'");
+  const std::string stem = table.find("name") != nullptr ? table.find("name")->text + " " : "";
+  std::erase_if(table.items, [](const Value& item) { return item.key == "prompts" || item.key == "name"; });
+  const auto origin = std::make_shared<const std::string>(folder / file.text);
+  const std::vector<FilePrompt> prompts = file.blaming([&] { return read_prompts(*origin); });
+  if (prompts.size() > kMaxRequests)
+    file.fail(fmt::format("the file has {} prompts; the limit is {}", prompts.size(), kMaxRequests));
+  std::vector<Value> tables;
+  for (const FilePrompt& prompt : prompts) {
+    std::vector<Value>& items = tables.emplace_back(table).items;
+    items.push_back({Value::Kind::kText, "name", origin, prompt.line, 0, 0, stem + prompt.name, {}});
+    items.push_back({Value::Kind::kText, "prompt", origin, prompt.line, 0, 0, prompt.text, {}});
+  }
+  return tables;
 }
 
 Sampling read_sampling(const Value& table) {
@@ -68,6 +100,7 @@ Conditions read_conditions(const Value& table) {
   table.read("prefix_cache", conditions.prefix_cache);
   if (const Value* pad_to = table.find("pad_to"))
     conditions.padding = padding_rule(pad_to->text, pad_to->as<size_t>());
+  conditions.layout = read_rank_choice(table);
   return conditions;
 }
 
@@ -85,9 +118,10 @@ class RequestReader {
     member.request.max_tokens = 16;
     table.read("max_tokens", member.request.max_tokens);
     member.request.sampling = read_sampling(table);
-    for (const EngineSpec& engine : scenario_.engines) {
-      if (engine.model) table.blaming([&] { check_request(member.request, engine.model->config); });
-    }
+    bool ignore_eos = false;
+    table.read("ignore_eos", ignore_eos);
+    member.request.stops_at_end = !ignore_eos;
+    check_on_models(member, table, scenario_);
     count_tokens(member, table);
     if (kind == "probe") member.probe = index;
     known_.emplace(fold_name(member.name), member);
@@ -142,6 +176,22 @@ class RequestReader {
 };
 
 }  // namespace
+
+void expand_prompt_files(Value& root, const std::filesystem::path& folder) {
+  for (Value& list : root.items) {
+    if (list.key != "probe" && list.key != "request") continue;
+    for (Value& table : std::exchange(list.items, {})) {
+      if (table.find("prompts") == nullptr) {
+        list.items.push_back(std::move(table));
+        continue;
+      }
+      std::ranges::move(expand_prompts(table, folder), std::back_inserter(list.items));
+      if (list.items.size() > kMaxRequests)
+        table.fail(
+            fmt::format("this makes more than {} of [[{}]], which is the limit", kMaxRequests, list.key));
+    }
+  }
+}
 
 void read_requests(const Value& root, Scenario& scenario) {
   RequestReader reader(scenario);

@@ -26,7 +26,8 @@ AxisKind axis_of_requirement(std::string_view name) {
 }
 
 Scenario parse_scenario(std::string_view text, const std::filesystem::path& path) {
-  const Value root = parse_toml(text, path.string(), scenario_type());
+  Value root = parse_toml(text, path.string(), scenario_type());
+  expand_prompt_files(root, path.parent_path());
   Scenario scenario;
   scenario.path = path.string();
   scenario.title = path.stem().string();

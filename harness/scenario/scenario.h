@@ -7,12 +7,14 @@
 
 #include "engine/model/placement.h"
 #include "engine/model/source.h"
+#include "engine/ranks/layout.h"
 #include "engine/runtime/padding.h"
 #include "engine/runtime/page_allocator.h"
 #include "engine/runtime/request.h"
 #include "engine/runtime/scheduler.h"
 #include "harness/scenario/outside.h"
 #include "harness/scenario/verdict.h"
+#include "harness/text/tokenizer.h"
 
 namespace cobatch {
 
@@ -21,7 +23,7 @@ struct Member {
   std::string name;
   Request request;
   std::optional<size_t> probe{};  // which probe it is, if it is watched
-  std::string text{};  // the prompt, if it was given as text: an outside engine makes its own tokens of it
+  std::string text{};  // the prompt, if it was given as text: each engine makes its own tokens of it
 };
 
 // What a case changes about how its batch is run. An absent field is as in the baseline.
@@ -34,6 +36,7 @@ struct Conditions {
   CacheState cache = CacheState::kFresh;
   bool prefix_cache = false;
   std::optional<Backend> backend{};
+  RankChoice layout{};
 
   bool operator==(const Conditions&) const = default;
 };
@@ -64,13 +67,20 @@ enum class AxisKind : uint8_t {
   kPadTo,
   kThreads,
   kIsa,
-  kBackend
+  kBackend,
+  kRanks,
+  kPlacement,
+  kCopies,
+  kTensorRanks
 };
 constexpr auto enum_names(AxisKind) {
   return spellings("probe", "batch_size", "position", "neighbours", "neighbour_length", "arrival", "cancel",
                    "draws", "step_tokens", "prefix_cache", "preempt", "draft", "teacher_forced", "page_size",
-                   "cache", "pad_to", "threads", "isa", "backend");
+                   "cache", "pad_to", "threads", "isa", "backend", "ranks", "placement", "copies",
+                   "tensor_ranks");
 }
+inline constexpr std::array kRankAxes{AxisKind::kRanks, AxisKind::kPlacement, AxisKind::kCopies,
+                               AxisKind::kTensorRanks};
 
 // Named values of an axis that also takes numbers.
 enum class Position : uint8_t { kFirst, kMiddle, kLast };
@@ -105,6 +115,7 @@ struct EngineSettings {
   size_t step_tokens = Scheduler::kDefaultStepTokens;
   PaddingRule padding{};
   std::optional<size_t> cpu_moe_layers{};  // in place of the machine's
+  RankChoice layout{};
 };
 
 struct Expectation {
@@ -129,6 +140,7 @@ struct EngineSpec {
   std::shared_ptr<const ModelSource> model;
   std::optional<ServerSpec> server;
   std::optional<ProgramSpec> program;
+  std::shared_ptr<const Tokenizer> tokenizer;  // of the model, if the scenario has text
   EngineSettings settings;
   std::string plugin;  // a path, or empty
   Expectation expect;

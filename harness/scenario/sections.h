@@ -11,6 +11,7 @@
 namespace cobatch {
 
 // In this order.
+void expand_prompt_files(Value& root, const std::filesystem::path& folder);
 void read_engines(const Value& root, Scenario& scenario);
 void read_requests(const Value& root, Scenario& scenario);
 void read_axes(const Value& root, Scenario& scenario);
@@ -19,6 +20,8 @@ void read_requirements(const Value& root, Scenario& scenario);
 // Fills in the server or the program of an [[engine]], with its definition and inputs. False if it has
 // neither.
 bool read_outside_engine(const Value& table, const std::filesystem::path& folder, EngineSpec& engine);
+
+RankChoice read_rank_choice(const Value& table);
 
 // From a policy's name, or a table of capacity_type().
 RoutingOptions read_routing_options(const Value& capacity);

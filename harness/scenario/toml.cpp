@@ -20,6 +20,7 @@ bool fits(const toml::node& node, const Type& type) {
     case Kind::kList:
       return node.is_array() || fits(node, type.inner[0]);
     case Kind::kTable:
+    case Kind::kFreeTable:
       return node.is_table();
     case Kind::kEither:
       return fits(node, type.inner[0]) || fits(node, type.inner[1]);
@@ -101,6 +102,8 @@ class Checker {
       case Kind::kTable:
         check_table(*node.as_table(), type, value);
         break;
+      case Kind::kFreeTable:
+        return take_free(node, key);
     }
     return value;
   }
@@ -121,6 +124,21 @@ class Checker {
     const size_t index = value.blaming([&] { return parse_name(value.key, text, type.names); });
     value.integer = static_cast<int64_t>(index);
     value.text = type.names[index];
+  }
+
+  Value take_free(const toml::node& node, std::string_view key) const {
+    Value value = place(key, node.source());
+    if (const toml::table* table = node.as_table()) {
+      for (const auto& [name, inner] : *table) value.items.push_back(take_free(inner, name.str()));
+    } else if (const toml::array* list = node.as_array()) {
+      value.kind = Value::Kind::kList;
+      for (const toml::node& item : *list) value.items.push_back(take_free(item, key));
+    } else {
+      constexpr double kHuge = 1e300;
+      const Type number = node.is_integer() ? Type::integer(-kHuge, kHuge) : Type::number(-kHuge, kHuge);
+      return check(node, node.is_boolean() ? Type::flag() : node.is_number() ? number : Type::text(), key);
+    }
+    return value;
   }
 
   void check_list(const toml::node& node, const Type& type, Value& value) const {

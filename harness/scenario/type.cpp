@@ -16,6 +16,7 @@ Type Type::choice(std::span<const std::string_view> names) {
 }
 Type Type::list(Type item, double most) { return {Kind::kList, 1, most, false, {}, {std::move(item)}, {}}; }
 Type Type::table(std::vector<Key> keys) { return {Kind::kTable, 0, 0, false, {}, {}, std::move(keys)}; }
+Type Type::free_table() { return {Kind::kFreeTable, 0, 0, false, {}, {}, {}}; }
 Type Type::either(Type first, Type second) {
   return {Kind::kEither, 0, 0, false, {}, {std::move(first), std::move(second)}, {}};
 }
@@ -34,6 +35,7 @@ std::string Type::describe() const {
     case Kind::kList:
       return fmt::format("a list, each item {}", inner[0].describe());
     case Kind::kTable:
+    case Kind::kFreeTable:
       return "a table";
     case Kind::kEither:
       return fmt::format("{}, or {}", inner[0].describe(), inner[1].describe());

@@ -13,7 +13,7 @@ namespace cobatch {
 struct Key;
 
 struct Type {
-  enum class Kind : uint8_t { kFlag, kInteger, kNumber, kText, kChoice, kList, kTable, kEither };
+  enum class Kind : uint8_t { kFlag, kInteger, kNumber, kText, kChoice, kList, kTable, kEither, kFreeTable };
 
   Kind kind = Kind::kText;
   double least = 0;  // the bounds of a number, or of a list's length
@@ -31,6 +31,7 @@ struct Type {
   static Type choice(std::span<const std::string_view> names);
   static Type list(Type item, double most = 1e6);  // a lone item stands for a list of one
   static Type table(std::vector<Key> keys);
+  static Type free_table();                     // any keys, with any values that JSON has too
   static Type either(Type first, Type second);  // of different TOML types
 
   template <Named Enum>

@@ -48,6 +48,15 @@ std::string Value::toml() const {
   return kind == Kind::kTable ? "{ " + joined + " }" : "[" + joined + "]";
 }
 
+std::string Value::json() const {
+  if (kind != Kind::kList && kind != Kind::kTable) return toml();
+  std::string joined;
+  for (const Value& item : items)
+    joined +=
+        (joined.empty() ? "" : ",") + (kind == Kind::kTable ? toml_string(item.key) + ":" : "") + item.json();
+  return kind == Kind::kTable ? "{" + joined + "}" : "[" + joined + "]";
+}
+
 void Value::fail(std::string_view cause) const {
   if (!file) throw PlacedError("{}", cause);
   throw PlacedError("{}:{}: {}", *file, std::max<size_t>(line, 1), cause);

@@ -64,6 +64,7 @@ struct Value {
 
   // As it could be written after a key.
   std::string toml() const;
+  std::string json() const;
 
   [[noreturn]] void fail(std::string_view cause) const;
 

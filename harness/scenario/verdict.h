@@ -28,11 +28,12 @@ enum class Cause : uint8_t {
   kSampler,
   kUnknown,
   kBatch,  // this and the next are all that can be told from outside an engine
-  kSchedule
+  kSchedule,
+  kCombine
 };
 constexpr auto enum_names(Cause) {
   return spellings("capacity", "kernel", "bias-update", "randomness", "mixing", "lookahead", "router",
-                   "cache", "sampler", "unknown", "batch", "schedule");
+                   "cache", "sampler", "unknown", "batch", "schedule", "combine");
 }
 
 // What a row's cases run on.

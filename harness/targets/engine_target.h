@@ -14,6 +14,7 @@ namespace cobatch {
 struct Replacements {
   std::function<void(EngineParts&)> kernels;  // taken out again when the kernels are suspected
   std::function<void(EngineParts&)> others;
+  bool one_rank = false;  // the kernels need whole weights, and unrounded inputs
 };
 
 // The reference engine.
@@ -42,6 +43,12 @@ class EngineTarget final : public Target {
  private:
   void list_points();
   Placement placement(const Conditions& conditions) const;
+  RankLayout layout(const Conditions& conditions) const;
+  Cluster* cluster() const { return model_->config.has_experts() ? machine_.cluster : nullptr; }
+  bool dispatches(const RankLayout& layout) const;
+  bool sums_by_rank() const;
+  std::optional<std::string> rank_obstacle(const Conditions& conditions) const;
+  void spread(const Conditions& conditions, const RemoteKernels& remote, EngineParts& parts) const;
 
   std::shared_ptr<const Model> model_;
   EngineSettings settings_;
@@ -49,6 +56,7 @@ class EngineTarget final : public Target {
   Replacements replacements_;
   bool forgetful_ = false;  // caches no prefix, whatever the conditions ask
   bool pinned_ = false;     // to the machine, whatever the conditions ask
+  bool ordered_ = false;    // combines experts in their own order, whatever the kernels
   std::vector<TracePoint> trace_points_;
   std::vector<Point> points_;
 };

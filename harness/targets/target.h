@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/ranks/traffic.h"
 #include "harness/scenario/cases.h"
 #include "harness/scenario/keys.h"
 #include "harness/targets/load.h"
@@ -34,6 +35,8 @@ struct Run {
   Load load;
   Shapes shapes;
   Events events;  // of all members
+  Traffic traffic;
+  bool split = false;  // whether a product was split over tensor ranks
 };
 
 // How far a target can be steered. The defaults are those of the reference engine.

@@ -111,4 +111,12 @@ std::shared_ptr<const Tokenizer> read_tokenizer(const std::filesystem::path& tok
 
 std::shared_ptr<const Tokenizer> byte_tokenizer() { return std::make_shared<ByteTokenizer>(); }
 
+std::shared_ptr<const Tokenizer> tokenizer_of(const ModelSource& model) {
+  if (model.seeded()) return byte_tokenizer();
+  const std::filesystem::path file = model.path / "tokenizer.json";
+  if (!std::filesystem::exists(file))
+    throw InputError("text needs a tokenizer.json, and '{}' has none; give the prompt as tokens", model.name);
+  return read_tokenizer(file);
+}
+
 }  // namespace cobatch

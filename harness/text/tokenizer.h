@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/base/rows.h"
+#include "engine/model/source.h"
 
 namespace cobatch {
 
@@ -33,5 +34,8 @@ std::shared_ptr<const Tokenizer> read_tokenizer(const std::filesystem::path& tok
 
 // Each byte is its own id.
 std::shared_ptr<const Tokenizer> byte_tokenizer();
+
+// A checkpoint's own, and bytes for seeded weights.
+std::shared_ptr<const Tokenizer> tokenizer_of(const ModelSource& model);
 
 }  // namespace cobatch

@@ -46,6 +46,7 @@ class FaultyOps : public ForwardingOps {
   }
 
   size_t threshold;
+  RankLayout layout;
   std::shared_ptr<const StepFacts> facts;
 };
 
@@ -56,6 +57,7 @@ auto ops_fault(const std::function<void(Faulty&)>& set_up = [](Faulty&) {}) {
     const auto plant = [=](EngineParts& parts) {
       auto ops = std::make_unique<Faulty>(std::move(parts.ops), threshold);
       ops->facts = watch_steps(parts);
+      ops->layout = parts.layout;
       set_up(*ops);
       parts.ops = std::move(ops);
     };

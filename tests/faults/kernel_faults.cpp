@@ -181,6 +181,32 @@ struct ReorderedCombine final : FaultyOps {
   std::function<void(std::span<Dispatch::Use>)> reorder;
 };
 
+// An all-reduce whose ring starts at the rank that owns the row.
+struct RingCombine final : FaultyOps {
+  using FaultyOps::FaultyOps;
+  void combine(ConstRows slots, const Dispatch& dispatch, ConstRows shared, ConstRows gate, Rows y) override {
+    Dispatch other = dispatch;
+    for (size_t token = 0; token < y.count && layout.ranks >= threshold; ++token) {
+      const std::span uses =
+          std::span(other.uses).subspan(other.token_start[token], dispatch.uses_of(token).size());
+      const size_t owner = token % layout.ranks;
+      const auto first = std::ranges::find_if(uses, [&](Dispatch::Use use) {
+        return use.expert * layout.ranks / (dispatch.expert_start.size() - 1) >= owner;
+      });
+      std::ranges::rotate(uses, first);
+    }
+    FaultyOps::combine(slots, other, shared, gate, y);
+  }
+};
+
+struct PiecePerRank final : FaultyOps {
+  using FaultyOps::FaultyOps;
+  void matmul(ConstRows x, const Matrix& weights, std::span<const float> bias, Rows y) override {
+    in_pieces(x, layout.tensor_ranks >= threshold ? layout.tensor_ranks : 1, y,
+              [&](ConstRows in, Rows out) { FaultyOps::matmul(in, weights, bias, out); });
+  }
+};
+
 // Rounds the input of expert products to 8 bits, with one scale for the batch or, if `threshold` is above 1,
 // for each tile of that many rows of a buffer that is never cleared.
 struct SharedScale final : FaultyOps {
@@ -312,6 +338,8 @@ std::vector<Fault> kernel_faults() {
       {"C1", "keys split per thread, from T keys", 16, 1024, {"attention"}, retiled([](Query q) {
          return splits_if(q.threads > 1 && q.sequence.decoding() && q.keys >= q.threshold, q, q.threads);
        })},
+      {"C2", "a piece of the sum per rank, from T ranks", 2, 8, products, ops_fault<PiecePerRank>()},
+      {"C3", "a sum from the row's own rank, from T ranks", 3, 8, {"combine"}, ops_fault<RingCombine>()},
       {"C4",
        "experts added in order of arrival",
        1,

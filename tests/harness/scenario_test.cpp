@@ -49,7 +49,7 @@ TEST_CASE("bad input names its line and cause") {
       {"[[probe]]\ntokens = [1,\n256]",
        "s.toml:5: token id 256 is outside the vocabulary, which ends at 255"},
       {"[[probe]]\ntokens = [1]\nlength = 2", "use only one"},
-      {"[[probe]]\nprompt = ''", "s.toml:3: the prompt has no tokens"},
+      {"[[probe]]\nprompt = ''", "s.toml:4: the prompt has no tokens"},
       {"[[probe]]\nmax_tokens = 40000", "exceed the model's context"},
       {"[[probe]]\ntemperature = nan", "must be a number from 0 to 1000"},
       {"[[probe]]\nname = 'a'\n[[request]]\nname = 'A'", "s.toml:5: the name 'A' is used twice"},

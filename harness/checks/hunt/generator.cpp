@@ -135,6 +135,15 @@ class Generator {
     if (one_in(workload.tokens() > 256 ? 8 : 64)) conditions.threads = between(2, 3);
     if (workload.tokens() < 64 && one_in(32))
       conditions.isa = bounds_.isas[between(0, bounds_.isas.size() - 1)];
+    RankChoice& layout = conditions.layout;
+    if (bounds_.tensor_ranks && one_in(8)) layout.tensor_ranks = scaled(2, 8);
+    if (!bounds_.expert_ranks || !one_in(4)) return;
+    layout.ranks = scaled(2, 12);
+    if (one_in(2)) layout.placement = one_in(2) ? ExpertPlacement::kRoundRobin : ExpertPlacement::kShuffled;
+    if (one_in(2)) {
+      layout.copies = scaled(1, 8);
+      layout.rebalance_every = between(1, 3);
+    }
   }
 
   const Bounds& bounds_;

@@ -10,6 +10,8 @@ struct Bounds {
   size_t vocab;
   size_t max_positions;
   std::vector<Isa> isas;
+  bool expert_ranks = false;
+  bool tensor_ranks = false;
 };
 
 // Workloads aimed at what the terrain still lacks, and random ones once it lacks nothing. `small` keeps to

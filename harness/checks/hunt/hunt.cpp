@@ -47,6 +47,10 @@ class Hunter {
         terrain_(std::clamp<size_t>(budget_ / 16, 1, kReach)) {
     result_.row = blank_result(scenario, engine);
     name_model(target_, result_.row);
+    // Beside a GPU, ranks would need a second copy of the weights.
+    const bool may_spread = engine.model && check.placement.backend == Backend::kCpu;
+    bounds_.expert_ranks = may_spread && !target_.obstacle({.layout = {.ranks = 2}});
+    bounds_.tensor_ranks = may_spread && !target_.obstacle({.layout = {.tensor_ranks = 2}});
   }
 
   Hunt run() {

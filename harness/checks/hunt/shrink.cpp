@@ -57,6 +57,13 @@ class Shrinker {
     attempt([](Workload& workload) { workload.conditions.cache = CacheState::kFresh; });
     attempt([](Workload& workload) { workload.conditions.prefix_cache = false; });
     attempt([](Workload& workload) { workload.conditions.page_size.reset(); });
+    attempt([](Workload& workload) { workload.conditions.layout = {}; });
+    for (const AxisKind kind : kRankAxes)
+      attempt([&](Workload& workload) { clear_axis(kind, workload.conditions); });
+    for (const auto count : {&RankChoice::ranks, &RankChoice::tensor_ranks}) {
+      lower((best_.conditions.layout.*count).value_or(1), 2,
+            [&](Workload& workload, size_t value) { workload.conditions.layout.*count = value; });
+    }
   }
 
   // Where the step needs their rows, a neighbour takes them over.

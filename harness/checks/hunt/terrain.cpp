@@ -44,6 +44,8 @@ void Terrain::add(const Workload& workload, const Run& run) {
   shapes_.step_rows |= run.shapes.step_rows;
   shapes_.step_requests |= run.shapes.step_requests;
   shapes_.expert_rows |= run.shapes.expert_rows;
+  if (run.traffic.rows_sent > 0) Shapes::note(ranks_, run.traffic.load.size());
+  splits_ += run.split ? 1 : 0;
   for (const Trace& trace : run.traces) {
     if (!trace.answer.empty()) Shapes::note(lengths_, workload.items[trace.member].request.prompt.size());
     for (size_t second = 0; second < Events::kCount; ++second) {
@@ -82,6 +84,10 @@ std::vector<Note> Terrain::describe(const Reach& reach) const {
                                      edges_.size() - open_lengths().size(), edges_.size())});
   if (!reach.timed())
     notes.push_back({"pairs of events", fmt::format("{} of {} on one request", pairs_.size(), kPairs)});
+  if (ranks_.any() || splits_ > 0) {
+    notes.push_back({"ranks", fmt::format("experts on {} different counts; products split in {} schedules",
+                                          ranks_.count(), splits_)});
+  }
   return notes;
 }
 

@@ -35,6 +35,8 @@ class Terrain {
   std::vector<size_t> some_sizes_;  // edges, and all small ones
   Shapes shapes_;
   Shapes::Sizes lengths_;                    // of prompts
+  Shapes::Sizes ranks_;                      // that tokens went to
+  size_t splits_ = 0;                        // runs with products split over tensor ranks
   std::set<std::pair<Event, Event>> pairs_;  // that befell one request
 };
 

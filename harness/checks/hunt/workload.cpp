@@ -22,11 +22,12 @@ std::string write_tokens(std::span<const Token> tokens) {
   return out + "]";
 }
 
-std::string write_request(const Workload::Item& item, size_t index) {
+std::string write_request(const Workload::Item& item, size_t index, bool can_end) {
   const Request& request = item.request;
   std::string out = fmt::format("\n[[{}]]\nname = \"{}\"\ntokens = {}\nmax_tokens = {}\n",
                                 item.watched ? "probe" : "request", request_name(index),
                                 write_tokens(request.prompt), request.max_tokens);
+  if (can_end) out += "ignore_eos = true\n";
   if (request.sampling.temperature != 0)
     out += fmt::format("temperature = {}\n", request.sampling.temperature);
   if (request.sampling.top_k != 0) out += fmt::format("top_k = {}\n", request.sampling.top_k);
@@ -61,6 +62,12 @@ std::string write_conditions(const Conditions& conditions) {
   }
   if (conditions.threads) out += fmt::format("threads = {}\n", *conditions.threads);
   if (conditions.isa) out += fmt::format("isa = \"{}\"\n", name_of(*conditions.isa));
+  const RankChoice& layout = conditions.layout;
+  if (layout.ranks) out += fmt::format("ranks = {}\n", *layout.ranks);
+  if (layout.placement) out += fmt::format("placement = \"{}\"\n", name_of(*layout.placement));
+  if (layout.copies) out += fmt::format("copies = {}\n", *layout.copies);
+  if (layout.rebalance_every) out += fmt::format("rebalance_every = {}\n", *layout.rebalance_every);
+  if (layout.tensor_ranks) out += fmt::format("tensor_ranks = {}\n", *layout.tensor_ranks);
   return out;
 }
 
@@ -96,7 +103,8 @@ std::string write_scenario(const Workload& workload, const EngineSpec& engine, s
       "# The smallest failing schedule that 'cobatch hunt' found. It passes once the engine is invariant.\n"
       "title = \"Found by hunt\"\n{}{}",
       model.empty() ? "" : "\n[model]\n", model);
-  for (size_t i = 0; i < workload.items.size(); ++i) out += write_request(workload.items[i], i);
+  const bool can_end = engine.model && !engine.model->config.end_tokens.empty();
+  for (size_t i = 0; i < workload.items.size(); ++i) out += write_request(workload.items[i], i, can_end);
   out += "\n[[batch]]\nname = \"the failing schedule\"\nrequests = [\n";
   for (size_t i = 0; i < workload.items.size(); ++i)
     out += fmt::format("  {},\n", write_entry(workload.items[i].request.script, i));

@@ -20,7 +20,7 @@ EngineSpeaker::State::State(const Model& model, EngineParts made, std::vector<Re
     : parts(std::move(made)),
       requests(std::move(sized)),
       paging(model.config, parts, requests),
-      forward(model, *parts.ops, *parts.router, observer) {
+      forward(model, *parts.ops, *parts.router, observer, parts.dispatcher.get()) {
   for (const Request& request : requests) sequences.push_back({&request, {}});
 }
 
@@ -40,9 +40,8 @@ Json EngineSpeaker::answer(const nlohmann::json& message) {
     return run_step();
   }
   if (op != "tokenize") throw InputError("there is no op '{}'", op);
-  if (source_.kind != ModelSource::Kind::kPreset) throw InputError("only presets take text");
-  const auto text = need<std::string>(message, "text");
-  return {{"tokens", std::vector<uint8_t>(text.begin(), text.end())}};
+  if (!tokenizer_) tokenizer_ = tokenizer_of(source_);
+  return {{"tokens", tokenizer_->encode(need<std::string>(message, "text"))}};
 }
 
 Json EngineSpeaker::greet() const {

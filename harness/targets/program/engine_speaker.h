@@ -41,6 +41,7 @@ class EngineSpeaker : private Observer {
   ModelSource source_;
   std::shared_ptr<const Model> model_;
   EngineTarget target_;
+  std::shared_ptr<const Tokenizer> tokenizer_;  // once text has come
   std::optional<State> state_;
   std::vector<protocol::Row> rows_;  // of the present step
   std::vector<Json> hashes_;         // by token of that step

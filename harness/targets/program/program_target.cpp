@@ -36,6 +36,7 @@ class ProgramTarget final : public OutsideTarget {
     reach_.max_positions = std::min(hello_.max_positions.value_or(SIZE_MAX), kMaxRequestTokens);
     reach_.fixed = {AxisKind::kPrefixCache, AxisKind::kPageSize, AxisKind::kCache,  AxisKind::kPadTo,
                     AxisKind::kThreads,     AxisKind::kIsa,      AxisKind::kBackend};
+    reach_.fixed.insert(kRankAxes.begin(), kRankAxes.end());
   }
 
   Depth sight() const override { return hello_.points.empty() ? Depth::kLogits : Depth::kTensors; }

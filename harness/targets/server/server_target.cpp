@@ -38,6 +38,7 @@ class ServerTarget final : public OutsideTarget {
     reach_.fixed = {AxisKind::kCancel,   AxisKind::kStepTokens, AxisKind::kPreempt, AxisKind::kDraft,
                     AxisKind::kPageSize, AxisKind::kCache,      AxisKind::kPadTo,   AxisKind::kThreads,
                     AxisKind::kIsa,      AxisKind::kBackend};
+    reach_.fixed.insert(kRankAxes.begin(), kRankAxes.end());
     if (has_text) api_->switch_to_text();
     guarded([&] {
       await_start();
