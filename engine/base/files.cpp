@@ -17,11 +17,14 @@ namespace fs = std::filesystem;
 std::string last_error() { return std::generic_category().message(errno); }
 
 // A rename would replace a link, a pipe or a device instead of writing through it.
-bool is_stream(const fs::path& path) { return fs::exists(path) && !fs::is_regular_file(path); }
+bool is_stream(const fs::path& path) {
+  const bool descriptor = path == "/dev/stdout" || path == "/dev/stderr" || path.parent_path() == "/dev/fd";
+  return descriptor || (fs::exists(path) && !fs::is_regular_file(path));
+}
 fs::path behind_links(const fs::path& path) { return fs::weakly_canonical(fs::absolute(path)); }
 
 bool write_all(const fs::path& path, std::string_view content, bool durable) {
-  std::FILE* file = std::fopen(path.c_str(), "wb");
+  std::FILE* file = std::fopen(path.c_str(), durable ? "wb" : "ab");
   if (file == nullptr) return false;
   const bool written = std::fwrite(content.data(), 1, content.size(), file) == content.size() &&
                        std::fflush(file) == 0 && (!durable || fsync(fileno(file)) == 0);

@@ -28,8 +28,11 @@ ExpertStore::ExpertStore(ModelConfig config, std::shared_ptr<const WeightSource>
 double ExpertStore::bytes() const {
   size_t bytes = 0;
   for (const LayerStore& layer : layers_) {
-    for (const auto& [expert, weights] : layer.experts)
-      bytes += PanelMatrix::of(*weights.up.weights).bytes() + PanelMatrix::of(*weights.down.weights).bytes();
+    for (const auto& [expert, weights] : layer.experts) {
+      for (const Linear* product : {&weights.up, &weights.down})
+        bytes +=
+            PanelMatrix::of(*product->weights).bytes() + std::span<const float>(product->bias).size_bytes();
+    }
   }
   return static_cast<double>(bytes);
 }

@@ -9,7 +9,7 @@ namespace cobatch {
 namespace {
 
 std::string quote_around(const Tokenizer& tokenizer, std::span<const Token> tokens, size_t parting) {
-  constexpr size_t kEachSide = 32;
+  constexpr size_t kEachSide = 48;
   const size_t first = parting - std::min(parting, kEachSide);
   const size_t end = std::min(tokens.size(), parting + kEachSide);
   return fmt::format("{}{}{}", first > 0 ? "..." : "",

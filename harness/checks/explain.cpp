@@ -56,11 +56,18 @@ std::string describe_pool(const SlotPool& pool) {
   return fmt::format("{} for {}", counted(pool.slots, "slot"), counted(pool.tokens, "token"));
 }
 
-std::optional<Note> explain_slots(const Sides& sides, const Case& batch, size_t member) {
+std::optional<Note> explain_slots(const Sides& sides, const Case& batch, size_t member, Budget budget) {
   std::optional<Note> prevented;
   for (size_t rank = 0; rank < std::min(sides.alone.claims.size(), sides.batched.claims.size()); ++rank) {
     const Claim& alone = sides.alone.claims[rank];
     const Claim& batched = sides.batched.claims[rank];
+    if (budget == Budget::kRank && alone.bid.granted() != batched.bid.granted()) {
+      const bool lost = alone.bid.granted();
+      return Note{"capacity",
+                  fmt::format("the rank of expert {} was full {}, with {} from each of its experts",
+                              alone.bid.expert, lost ? "only in this case" : "only in the baseline",
+                              describe_pool((lost ? sides.batched : sides.alone).pool))};
+    }
     if (alone.bid.granted() && batched.bid.state == Bid::State::kRefused) {
       return Note{"capacity",
                   fmt::format("expert {} was full: {}, held by {}. Alone, with {}, the token got one",
@@ -69,9 +76,10 @@ std::optional<Note> explain_slots(const Sides& sides, const Case& batch, size_t 
                               describe_pool(sides.alone.pool))};
     }
     if (!prevented && batched.bid.granted() && alone.bid.state == Bid::State::kRefused) {
-      prevented = {"capacity", fmt::format("the neighbours prevented a drop. Alone, expert {} was full: {}, "
+      prevented = {"capacity", fmt::format("the {} prevented a drop. Alone, expert {} was full: {}, "
                                            "held by {}. In the batch it had {}",
-                                           alone.bid.expert, describe_pool(sides.alone.pool),
+                                           batch.members.size() > 1 ? "neighbours" : "case", alone.bid.expert,
+                                           describe_pool(sides.alone.pool),
                                            describe_holders(alone.holders, batch.members, 0),
                                            describe_pool(sides.batched.pool))};
     }
@@ -249,7 +257,7 @@ Finding explain(const Blame& blame, const Case& batch, std::span<const Member> p
     if (note) finding.notes.push_back(*note);
   };
   if (blame.cause == Cause::kCapacity) {
-    add(explain_slots(sides, batch, difference.member));
+    add(explain_slots(sides, batch, difference.member, engine.settings().routing.budget));
     if (sides.batched.pool.slots != kUnlimited) {
       finding.demand = sides.batched.demand;
       finding.slots = sides.batched.pool.slots;

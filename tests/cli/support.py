@@ -49,9 +49,15 @@ class CliTest(unittest.TestCase):
         self.assertEqual(done.returncode, status, done.stdout + done.stderr)
         return done
 
+    def shell(self, command):
+        subprocess.run(command, shell=True, cwd=self.folder, env=environment(), check=True)
+
     def json_of(self, *arguments, **options):
         self.cobatch(*arguments, "--json", "out.json", **options)
-        return json.loads((self.folder / "out.json").read_text())
+        return self.read_json("out.json")
+
+    def read_json(self, name):
+        return json.loads((self.folder / name).read_text())
 
     def results(self, scenario, *arguments, **options):
         self.write("s.toml", scenario)

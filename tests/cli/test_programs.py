@@ -49,6 +49,7 @@ class OwnEngine(CliTest):
     def test_it_gives_the_same_bits_through_the_protocol_under_every_schedule(self):
         direct, spoken = self.results(SCHEDULES + speak())
         self.assertEqual((spoken["target"], spoken["verdict"], spoken["sight"]), ("program", "invariant", "tensors"))
+        direct["probes"][0]["text"] = None  # the protocol turns no ids into text
         for key in ("answer_hash", "probes", "cases", "axes"):
             self.assertEqual(spoken[key], direct[key])
 
