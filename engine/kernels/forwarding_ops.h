@@ -47,6 +47,7 @@ class ForwardingOps : public Ops {
   void add(ConstRows x, float scale, Rows y) override { inner_->add(x, scale, y); }
   void scale(Scaling scaling, Rows x, float by) override { inner_->scale(scaling, x, by); }
   size_t threads_used() const override { return inner_->threads_used(); }
+  size_t host_threads() const override { return inner_->host_threads(); }
   bool has_split() const override { return inner_->has_split(); }
 
  private:

@@ -77,6 +77,9 @@ class Ops {
   // The most threads that have worked on one call so far.
   virtual size_t threads_used() const = 0;
 
+  // The threads that may work on its tensors between ops, and call load_kv at once.
+  virtual size_t host_threads() const { return 1; }
+
   // Whether a product has been split over tensor ranks so far.
   virtual bool has_split() const { return false; }
 };

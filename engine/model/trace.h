@@ -123,6 +123,9 @@ class Observer {
   virtual bool watches(size_t /*request*/) const { return false; }
   virtual bool wants_prompt_logits() const { return false; }
 
+  // Whether on_output may come for several rows at once, and on_cache_* for several requests.
+  virtual bool takes_threads() const { return false; }
+
   // `tokens` are those that the event concerns; for a cache hit, those that need not be computed.
   virtual void on_event(size_t /*request*/, Event /*event*/, size_t /*tokens*/) {}
 
@@ -131,7 +134,7 @@ class Observer {
 
   // A request's cache entries as attention is about to read them (Ops::load_kv), from index 0 up.
   // on_cache_read says that those given since index 0 are what this row reads.
-  virtual void on_cache_entry(size_t /*index*/, std::span<const Bf16> /*entry*/) {}
+  virtual void on_cache_entry(size_t /*request*/, size_t /*index*/, std::span<const Bf16> /*entry*/) {}
   virtual void on_cache_read(TracePoint /*point*/, size_t /*row*/) {}
 
   // The rows here are those that entered the layer; `input.places` says whose they are.

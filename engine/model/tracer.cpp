@@ -2,6 +2,19 @@
 
 namespace cobatch {
 
+namespace {
+
+constexpr size_t kCostToShow = 8;  // a value, in the multiply-adds of a tuned product
+
+}  // namespace
+
+Tracer::Tracer(Observer& observer, Ops& ops)
+    : observer_(observer),
+      ops_(ops),
+      link_(ops.link()),
+      team_(observer.takes_threads() ? ops.host_threads() : 1),
+      scratch_(team_.size()) {}
+
 void Tracer::begin(const Step& step) {
   step_ = &step;
   layer_ = 0;
@@ -57,12 +70,14 @@ std::vector<bool> Tracer::watched_rows() const {
   return watched;
 }
 
-void Tracer::show(TracePoint point, ValuesOf values_of) {
-  for (const auto [row, running_row] : watched_) {
-    joined_.clear();
+void Tracer::show(TracePoint point, size_t width, ValuesOf values_of) {
+  team_.run(watched_.size(), watched_.size() * width * kCostToShow, [&](size_t item, size_t thread) {
+    const auto [row, running_row] = watched_[item];
+    std::vector<float>& joined = scratch_[thread].joined;
+    joined.clear();
     observer_.on_output(point, row,
-                        running_row == kSkipping ? std::span<const float>() : values_of(running_row));
-  }
+                        running_row == kSkipping ? std::span<const float>() : values_of(running_row, joined));
+  });
 }
 
 // A running row owns the items from first_of(row) up to first_of(row + 1). One fetch brings a segment's.
@@ -79,13 +94,13 @@ void Tracer::show_fetched(Op op, FunctionRef<size_t(size_t)> first_of,
       values[row] = {copy[first_of(row) - first].data(), (first_of(row + 1) - first_of(row)) * copy.width};
   }
   pending_.emplace_back([this, point = TracePoint{layer_, op}, values = std::move(values)] {
-    show(point, [&](size_t row) { return values[row]; });
+    show(point, 0, [&](size_t row, std::vector<float>&) { return values[row]; });
   });
 }
 
 void Tracer::rows(Op op, ConstRows tensor) {
   if (link_ == nullptr) {
-    show({layer_, op}, [&](size_t row) { return tensor[row]; });
+    show({layer_, op}, tensor.width, [&](size_t row, std::vector<float>&) { return tensor[row]; });
     return;
   }
   show_fetched(
@@ -114,10 +129,11 @@ void Tracer::slots(Op op, ConstRows tensor, const Dispatch& dispatch, Ops& owner
         [&](size_t first, size_t count) { return link_->fetch_uses(tensor, dispatch, first, count); });
     return;
   }
-  show({layer_, op}, [&](size_t row) {
+  const size_t width = tensor.width * dispatch.uses.size() / std::max<size_t>(running_->rows(), 1);
+  show({layer_, op}, width, [&](size_t row, std::vector<float>& joined) {
     for (const Dispatch::Use& use : dispatch.uses_of(row))
-      joined_.insert(joined_.end(), tensor[use.slot].begin(), tensor[use.slot].end());
-    return std::span<const float>(joined_);
+      joined.insert(joined.end(), tensor[use.slot].begin(), tensor[use.slot].end());
+    return std::span<const float>(joined);
   });
 }
 
@@ -140,24 +156,25 @@ void Tracer::routing(RoutingInput input, const DeviceLink::Routed& routed) {
 void Tracer::show_routing(uint32_t layer, const RoutingInput& input, const Routing& routing,
                           FunctionRef<std::span<const Dispatch::Use>(size_t)> uses_of) {
   observer_.on_routing(input, routing);
-  show({layer, Op::kChoice}, [&](size_t row) {
+  show({layer, Op::kChoice}, 0, [&](size_t row, std::vector<float>& joined) {
     for (const Bid& bid : routing.bids_of(row))
-      joined_.insert(joined_.end(), {static_cast<float>(bid.expert), bid.score});
-    return std::span<const float>(joined_);
+      joined.insert(joined.end(), {static_cast<float>(bid.expert), bid.score});
+    return std::span<const float>(joined);
   });
-  show({layer, Op::kSlots}, [&](size_t row) {
+  show({layer, Op::kSlots}, 0, [&](size_t row, std::vector<float>& joined) {
     for (const Dispatch::Use& use : uses_of(row))
-      joined_.insert(joined_.end(), {static_cast<float>(use.expert), use.weight});
-    return std::span<const float>(joined_);
+      joined.insert(joined.end(), {static_cast<float>(use.expert), use.weight});
+    return std::span<const float>(joined);
   });
 }
 
 void Tracer::cache(const KvPages& pages) {
   if (link_ == nullptr) {
-    entry_.resize(pages.shape.entry_values());
-    show_cache(layer_, [&](const Segment& segment, size_t index) {
-      ops_.load_kv(pages, segment, index, entry_);
-      return std::span<const Bf16>(entry_);
+    const size_t width = pages.shape.entry_values();
+    show_cache(layer_, width, [&](const Segment& segment, size_t index, std::vector<Bf16>& entry) {
+      entry.resize(width);
+      ops_.load_kv(pages, segment, index, entry);
+      return std::span<const Bf16>(entry);
     });
     return;
   }
@@ -168,27 +185,36 @@ void Tracer::cache(const KvPages& pages) {
     copies.push_back(observer_.watches(segment.request) ? link_->fetch_kv(pages, segment)
                                                         : RowsOf<const Bf16>());
   pending_.emplace_back([this, layer = layer_, copies = std::move(copies)] {
-    show_cache(layer, [&](const Segment& segment, size_t index) {
+    show_cache(layer, 0, [&](const Segment& segment, size_t index, std::vector<Bf16>&) {
       return copies[&segment - running_->segments.data()][index];
     });
   });
 }
 
-void Tracer::show_cache(uint32_t layer, FunctionRef<std::span<const Bf16>(const Segment&, size_t)> entry_of) {
-  const Segment* current = nullptr;
-  size_t index = 0;
+void Tracer::show_cache(uint32_t layer, size_t width, EntryOf entry_of) {
+  std::vector<const Segment*> segments;
+  size_t entries = 0;
+  for (const Segment& segment : running_->segments) {
+    if (!observer_.watches(segment.request)) continue;
+    segments.push_back(&segment);
+    entries += segment.cached + segment.rows;
+  }
+  step_rows_.resize(running_->rows());
   for (const auto [row, running_row] : watched_) {
     if (running_row == kSkipping) {
       observer_.on_output({layer, Op::kKvRead}, row, {});
-      continue;
+    } else {
+      step_rows_[running_row] = row;
     }
-    const Segment& segment = running_->segments[running_->places[running_row].sequence];
-    if (&segment != current) index = 0;
-    current = &segment;
-    for (; index <= segment.cached + running_row - segment.first_row; ++index)
-      observer_.on_cache_entry(index, entry_of(segment, index));
-    observer_.on_cache_read({layer, Op::kKvRead}, row);
   }
+  team_.run(segments.size(), entries * width * kCostToShow, [&](size_t item, size_t thread) {
+    const Segment& segment = *segments[item];
+    for (size_t index = 0; index < segment.cached + segment.rows; ++index) {
+      observer_.on_cache_entry(segment.request, index, entry_of(segment, index, scratch_[thread].entry));
+      if (index >= segment.cached)
+        observer_.on_cache_read({layer, Op::kKvRead}, step_rows_[segment.first_row + index - segment.cached]);
+    }
+  });
 }
 
 }  // namespace cobatch

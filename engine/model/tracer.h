@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/base/function_ref.h"
+#include "engine/base/team.h"
 #include "engine/kernels/ops.h"
 #include "engine/model/trace.h"
 
@@ -14,7 +15,7 @@ namespace cobatch {
 // flush.
 class Tracer {
  public:
-  Tracer(Observer& observer, Ops& ops) : observer_(observer), ops_(ops), link_(ops.link()) {}
+  Tracer(Observer& observer, Ops& ops);
 
   void begin(const Step& step);
   void set_layer(size_t layer);
@@ -48,26 +49,34 @@ class Tracer {
     size_t running_row;  // of the tensors
   };
 
-  using ValuesOf = FunctionRef<std::span<const float>(size_t)>;  // by running row
+  // By running row. Values that do not lie together are joined in the given vector, which starts empty.
+  using ValuesOf = FunctionRef<std::span<const float>(size_t, std::vector<float>&)>;
+  using EntryOf = FunctionRef<std::span<const Bf16>(const Segment&, size_t, std::vector<Bf16>&)>;
 
-  void show(TracePoint point, ValuesOf values_of);
+  struct alignas(64) Scratch {
+    std::vector<float> joined;
+    std::vector<Bf16> entry;
+  };
+
+  void show(TracePoint point, size_t width, ValuesOf values_of);
   void show_fetched(Op op, FunctionRef<size_t(size_t)> first_of,
                     FunctionRef<ConstRows(size_t, size_t)> fetch);
   void show_routing(uint32_t layer, const RoutingInput& input, const Routing& routing,
                     FunctionRef<std::span<const Dispatch::Use>(size_t)> uses_of);
-  void show_cache(uint32_t layer, FunctionRef<std::span<const Bf16>(const Segment&, size_t)> entry_of);
+  void show_cache(uint32_t layer, size_t width, EntryOf entry_of);
 
   Observer& observer_;
   Ops& ops_;
   DeviceLink* link_;
+  Team team_;
+  std::vector<Scratch> scratch_;  // by thread
   const Step* step_ = nullptr;
   const Step* running_ = nullptr;
   uint32_t layer_ = 0;
   std::vector<Watched> watched_;
-  std::vector<float> joined_;
-  std::vector<Bf16> entry_;
-  std::vector<std::function<void()>>
-      pending_;  // until the flush. Nothing above that they read changes before
+  std::vector<size_t> step_rows_;  // of the watched running rows
+  // Until the flush. Nothing above that they read changes before.
+  std::vector<std::function<void()>> pending_;
 };
 
 }  // namespace cobatch

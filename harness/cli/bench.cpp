@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "engine/base/error.h"
+#include "engine/base/files.h"
 #include "engine/model/footprint.h"
 #include "harness/cli/commands.h"
 #include "harness/cli/common.h"
@@ -24,26 +25,53 @@ struct BenchArguments {
   size_t step_tokens = 512;
   size_t repeats = 3;
   bool trace = false;
+  std::string ids;
+  Sampling sampling;
   std::string json;
 };
 
 using Clock = std::chrono::steady_clock;
 
-// Request r is fed the ids of Random(r), prompt and answer alike.
-Token benchmark_token(uint64_t request, size_t position, size_t vocab) {
-  return Random(request).below(position, vocab);
+// For each request, its prompt and then what is fed back.
+using Feed = std::vector<std::vector<Token>>;
+
+// `ids` are taken in the order in which a server meets them: prompt after prompt, then step after step.
+Feed take_feed(std::span<const Token>& ids, const BenchArguments& arguments) {
+  Feed feed(arguments.batch);
+  auto next = ids.begin();
+  for (std::vector<Token>& own : feed) {
+    while (own.size() < arguments.prompt) own.push_back(*next++);
+  }
+  for (size_t step = 0; step < arguments.max_tokens; ++step) {
+    for (std::vector<Token>& own : feed) own.push_back(*next++);
+  }
+  ids = {next, ids.end()};
+  return feed;
 }
 
-// Samples as usual, then feeds a random id back: greedy decoding on seeded weights can loop, and so reuse
+std::vector<Token> choose_ids(const std::string& path, size_t count, size_t vocab) {
+  if (path.empty()) return random_tokens(Random(0), count, vocab);
+  std::vector<Token> ids = parse_tokens(read_file(path, size_t{1} << 28), path);
+  if (ids.size() < count) throw InputError("{}: {} ids are needed, and it has {}", path, count, ids.size());
+  if (std::ranges::max(ids) >= vocab) throw InputError("{}: the vocabulary ends at {}", path, vocab - 1);
+  return ids;
+}
+
+// Samples as usual, then feeds a given id back: greedy decoding on seeded weights can loop, and so reuse
 // experts.
-class RandomFeed final : public Sampler {
+class Feeder final : public Sampler {
  public:
+  explicit Feeder(const Feed& feed) : feed_(feed) {}
+
   Sample sample(std::span<const float> logits, const Sequence& sequence) override {
     Sample chosen = Sampler::sample(logits, sequence);
-    chosen.token =
-        benchmark_token(sequence.request->sampling.seed.value_or(0), sequence.tokens.size(), logits.size());
+    const std::vector<Token>& own = feed_[sequence.request->sampling.seed.value_or(0)];
+    if (sequence.tokens.size() < own.size()) chosen.token = own[sequence.tokens.size()];
     return chosen;
   }
+
+ private:
+  const Feed& feed_;
 };
 
 // Finishes every prompt before the first decode, so that the two can be timed apart.
@@ -75,12 +103,20 @@ struct Rates {
   double decode;
 };
 
-Rates time_once(const std::shared_ptr<const Model>& model, const Machine& machine,
-                const std::vector<Member>& members, const BenchArguments& arguments) {
+Rates time_once(const std::shared_ptr<const Model>& model, const Machine& machine, const Feed& feed,
+                const BenchArguments& arguments) {
+  std::vector<Member> members(feed.size());
+  for (size_t index = 0; index < members.size(); ++index) {
+    const std::span prompt = std::span(feed[index]).first(arguments.prompt);
+    // The prompt yields one token, and each timed step another.
+    members[index].request = {{prompt.begin(), prompt.end()}, arguments.max_tokens + 1, arguments.sampling};
+    members[index].request.sampling.seed = index;
+    if (arguments.trace) members[index].probe = index;
+  }
   std::optional<Clock::time_point> decode_start;
   const auto replace = [&](EngineParts& parts) {
     parts.scheduler = std::make_unique<Phases>(arguments.step_tokens, decode_start);
-    parts.sampler = std::make_unique<RandomFeed>();
+    parts.sampler = std::make_unique<Feeder>(feed);
   };
   const EngineTarget target(model, choose_settings(arguments.engine, model->config), machine,
                             {nullptr, replace});
@@ -110,15 +146,10 @@ Exit bench_command(const BenchArguments& arguments) {
   const size_t tokens = arguments.batch * (arguments.prompt + arguments.max_tokens);
   if (tokens > kMaxBatchTokens)
     throw InputError("the batch would hold {} tokens; the limit is {}", tokens, kMaxBatchTokens);
-  std::vector<Member> members(arguments.batch);
-  for (size_t index = 0; index < members.size(); ++index) {
-    // The prompt yields one token, and each timed step another.
-    members[index].request = {random_tokens(Random(index), arguments.prompt, source.config.vocab),
-                              arguments.max_tokens + 1,
-                              {.seed = index}};
-    if (arguments.trace) members[index].probe = index;
-  }
-  check_request(members[0].request, source.config);
+  check_request({std::vector<Token>(arguments.prompt), arguments.max_tokens + 1}, source.config);
+  const size_t feeds = arguments.ids.empty() ? 1 : arguments.repeats;
+  const std::vector<Token> ids = choose_ids(arguments.ids, feeds * tokens, source.config.vocab);
+  check_distinct({arguments.ids}, {arguments.json});
   const Output json(arguments.json);
   const Machine machine = choose_machine(arguments.engine.machine);
 
@@ -126,9 +157,10 @@ Exit bench_command(const BenchArguments& arguments) {
   progress.show("loading " + source.name, 0, 0);
   const std::shared_ptr<const Model> model = load_model(source, machine);
   std::vector<Rates> runs;
-  while (runs.size() < arguments.repeats) {
+  for (std::span<const Token> left; runs.size() < arguments.repeats;) {
+    if (left.empty()) left = ids;
     progress.show("timing", runs.size(), arguments.repeats);
-    runs.push_back(time_once(model, machine, members, arguments));
+    runs.push_back(time_once(model, machine, take_feed(left, arguments), arguments));
   }
   progress.clear();
 
@@ -176,6 +208,9 @@ void add_bench(CommandLine& line) {
                 "Prompt tokens in one step (default 512)");
   command.count("--repeats", arguments.repeats, 1000, "Runs to take the median of (default 3)");
   command.flag("--trace", arguments.trace, "Hash every op of every request, as run does for a probe");
+  command.text("--ids", "FILE", arguments.ids,
+               "Token ids to feed: for each run, prompt after prompt, then step after step");
+  add_sampling_options(command, arguments.sampling);
   add_json_option(command, arguments.json);
 }
 

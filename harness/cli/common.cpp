@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <set>
+#include <sstream>
 
 #include "engine/base/error.h"
 #include "engine/base/files.h"
@@ -43,6 +44,27 @@ void add_engine_options(Command& command, EngineArguments& arguments) {
 
 void add_json_option(Command& command, std::string& path) {
   command.text("--json", "FILE", path, "Write the result as JSON");
+}
+
+void add_sampling_options(Command& command, Sampling& sampling) {
+  command.number("--temperature", sampling.temperature, 0.0F, 1000.0F, "Default 0, which is greedy");
+  command.number<size_t>("--top-k", sampling.top_k, 0, SIZE_MAX, "Sample among this many best tokens");
+  command.number("--top-p", sampling.top_p, 1e-30F, 1.0F,
+                 "Sample among the best tokens with this probability");
+}
+
+std::vector<Token> parse_tokens(std::string text, std::string_view origin) {
+  std::ranges::replace_if(
+      text, [](char letter) { return letter == ',' || letter == '[' || letter == ']'; }, ' ');
+  std::vector<Token> tokens;
+  std::istringstream words(text);
+  for (std::string word; words >> word;) {
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), tokens.emplace_back());
+    if (error != std::errc() || end != word.data() + word.size()) {
+      throw InputError("{}: '{:.40}' is not a token id; write them as 1,2,3", origin, word);
+    }
+  }
+  return tokens;
 }
 
 Machine choose_machine(const MachineArguments& arguments) {

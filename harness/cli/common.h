@@ -33,6 +33,10 @@ struct EngineArguments {
 void add_machine_options(Command& command, MachineArguments& arguments);
 void add_engine_options(Command& command, EngineArguments& arguments);
 void add_json_option(Command& command, std::string& path);
+void add_sampling_options(Command& command, Sampling& sampling);
+
+// "1,2,3", or a list as Python prints it. `origin` is for messages.
+std::vector<Token> parse_tokens(std::string text, std::string_view origin);
 
 // Throws a RunError if this machine cannot do what is asked.
 Machine choose_machine(const MachineArguments& arguments);

@@ -1,8 +1,5 @@
 #include <fmt/format.h>
 
-#include <charconv>
-#include <sstream>
-
 #include "engine/base/error.h"
 #include "harness/checks/explain.h"
 #include "harness/cli/commands.h"
@@ -26,21 +23,6 @@ struct GenerateArguments {
   bool experts = false;
   std::string json;
 };
-
-// "1,2,3", or a list as Python prints it.
-std::vector<Token> parse_tokens(std::string text) {
-  std::ranges::replace_if(
-      text, [](char letter) { return letter == ',' || letter == '[' || letter == ']'; }, ' ');
-  std::vector<Token> tokens;
-  std::istringstream words(text);
-  for (std::string word; words >> word;) {
-    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), tokens.emplace_back());
-    if (error != std::errc() || end != word.data() + word.size()) {
-      throw InputError("--tokens: '{}' is not a token id; write them as 1,2,3", word);
-    }
-  }
-  return tokens;
-}
 
 // Keeps the logits of the prompt and the experts of every token, if asked to.
 class Keeper final : public Recorder {
@@ -78,7 +60,7 @@ Exit generate_command(const GenerateArguments& arguments) {
   const ModelSource source = open_model(arguments.engine);
   const auto tokenizer = arguments.prompt.empty() ? nullptr : tokenizer_of(source);
   const Request request{
-      .prompt = tokenizer ? tokenizer->encode(arguments.prompt) : parse_tokens(arguments.tokens),
+      .prompt = tokenizer ? tokenizer->encode(arguments.prompt) : parse_tokens(arguments.tokens, "--tokens"),
       .max_tokens = arguments.max_tokens,
       .sampling = arguments.sampling,
       .stops_at_end = !arguments.ignore_eos};
@@ -142,12 +124,7 @@ void add_generate(CommandLine& line) {
   command.count("--max-tokens", arguments.max_tokens, kMaxRequestTokens,
                 "The most tokens to generate (default 16)");
   command.flag("--ignore-eos", arguments.ignore_eos, "Go on past a checkpoint's end token");
-  command.number("--temperature", arguments.sampling.temperature, 0.0F, 1000.0F,
-                 "Default 0, which is greedy");
-  command.number<size_t>("--top-k", arguments.sampling.top_k, 0, SIZE_MAX,
-                         "Sample among this many best tokens");
-  command.number("--top-p", arguments.sampling.top_p, 1e-30F, 1.0F,
-                 "Sample among the best tokens with this probability");
+  add_sampling_options(command, arguments.sampling);
   command.number<uint64_t>("--seed", arguments.sampling.seed, 0, UINT64_MAX,
                            "Seed of the sampling (default 0)");
   command.flag("--logits", arguments.logits, "Also give the logits at each prompt token");

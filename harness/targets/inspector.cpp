@@ -16,6 +16,8 @@ class Inspector final : public Recorder {
         focus_layer_(target.trace_points()[focus.point].layer),
         top_k_(target.settings().routing.is_soft() ? 0 : target.settings().routing.gate.top_k) {}
 
+  bool takes_threads() const override { return false; }
+
   void on_step(const Step& current) override {
     Recorder::on_step(current);
     for (size_t row = 0; row < current.rows(); ++row) {

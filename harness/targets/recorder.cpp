@@ -82,18 +82,23 @@ void Recorder::record(TracePoint point, size_t row, Hash hash) {
 
 void Recorder::on_output(TracePoint point, size_t row, std::span<const float> values) {
   if (!all_finite(values)) {
+    const std::scoped_lock lock(non_finite_mutex_);
     std::optional<Location>& first = slots_[row].watch->trace.non_finite;
     first = std::min(first.value_or(next_location(row)), next_location(row));
   }
   record(point, row, hash_bytes(std::as_bytes(values)));
 }
 
-void Recorder::on_cache_entry(size_t index, std::span<const Bf16> entry) {
-  if (index == 0) cache_hasher_.reset();
-  cache_hasher_.add(std::as_bytes(entry));
+void Recorder::on_cache_entry(size_t request, size_t index, std::span<const Bf16> entry) {
+  std::optional<Hasher>& hasher = watches_[request].cache;
+  if (!hasher) hasher.emplace();
+  if (index == 0) hasher->reset();
+  hasher->add(std::as_bytes(entry));
 }
 
-void Recorder::on_cache_read(TracePoint point, size_t row) { record(point, row, cache_hasher_.digest()); }
+void Recorder::on_cache_read(TracePoint point, size_t row) {
+  record(point, row, slots_[row].watch->cache.value().digest());
+}
 
 void Recorder::on_routing(const RoutingInput& input, const Routing& routing) {
   run_.load.add(rule_, input, routing);

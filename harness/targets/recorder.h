@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <span>
 #include <vector>
 
@@ -16,10 +17,11 @@ class Recorder : public Observer {
   Recorder(std::span<const Member> members, std::span<const TracePoint> points, const RoutingRule& rule);
 
   bool watches(size_t request) const override { return members_[request].probe.has_value(); }
+  bool takes_threads() const override { return true; }
   void on_event(size_t request, Event event, size_t tokens) override;
   void on_step(const Step& step) override;
   void on_output(TracePoint point, size_t row, std::span<const float> values) override;
-  void on_cache_entry(size_t index, std::span<const Bf16> entry) override;
+  void on_cache_entry(size_t request, size_t index, std::span<const Bf16> entry) override;
   void on_cache_read(TracePoint point, size_t row) override;
   void on_routing(const RoutingInput& input, const Routing& routing) override;
   void on_sample(size_t row, const Sample& sample) override;
@@ -37,6 +39,7 @@ class Recorder : public Observer {
   struct Watch {
     Trace trace;
     std::vector<uint64_t> contexts;  // by position
+    std::optional<Hasher> cache;
   };
   struct Slot {
     Watch* watch = nullptr;
@@ -53,7 +56,7 @@ class Recorder : public Observer {
   std::vector<Watch> watches_;  // by member
   std::vector<Slot> slots_;     // by row of the step
   const Step* step_ = nullptr;
-  Hasher cache_hasher_;
+  std::mutex non_finite_mutex_;
   Run run_;
   std::vector<size_t> expert_rows_;
 };

@@ -27,12 +27,12 @@ def free_port() -> int:
 
 
 @contextlib.contextmanager
-def llama_server(model: Path, slots: int) -> Iterator[str]:
+def llama_server(model: Path, slots: int, threads: int = 1, program: str = "llama-server") -> Iterator[str]:
     """Gives its URL at once, while it is still loading."""
     port = free_port()
-    options = f"--host 127.0.0.1 --port {port} -np {slots} -c {512 * slots} -t 1".split()
+    options = f"--host 127.0.0.1 --port {port} -np {slots} -c {512 * slots} -t {threads}".split()
     quiet = subprocess.DEVNULL
-    with subprocess.Popen(["llama-server", "-m", str(model), *options], stdout=quiet, stderr=quiet) as server:
+    with subprocess.Popen([program, "-m", str(model), *options], stdout=quiet, stderr=quiet) as server:
         try:
             yield f"http://127.0.0.1:{port}"
         finally:

@@ -24,6 +24,7 @@ class RowwiseOps : public Ops {
     return std::make_unique<PanelMatrix>(source, team_);
   }
   size_t threads_used() const override { return team_.widest(); }
+  size_t host_threads() const override { return team_.size(); }
 
   void embed(const Matrix& table, std::span<const Token> tokens, float scale, Rows y) override {
     const PanelMatrix& packed = PanelMatrix::of(table);

@@ -126,7 +126,7 @@ void EngineSpeaker::on_output(TracePoint point, size_t row, std::span<const floa
     hashes_[row].push_back(all_finite(values) ? Json(hash_bytes(std::as_bytes(values)).hex()) : Json());
 }
 
-void EngineSpeaker::on_cache_entry(size_t index, std::span<const Bf16> entry) {
+void EngineSpeaker::on_cache_entry(size_t, size_t index, std::span<const Bf16> entry) {
   if (index == 0) cache_hasher_.reset();
   cache_hasher_.add(std::as_bytes(entry));
 }

@@ -35,7 +35,7 @@ class EngineSpeaker : private Observer {
 
   bool watches(size_t request) const override;
   void on_output(TracePoint point, size_t row, std::span<const float> values) override;
-  void on_cache_entry(size_t index, std::span<const Bf16> entry) override;
+  void on_cache_entry(size_t request, size_t index, std::span<const Bf16> entry) override;
   void on_cache_read(TracePoint point, size_t row) override;
 
   ModelSource source_;
