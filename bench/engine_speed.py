@@ -55,9 +55,10 @@ OTHER_MODELS = {
     ),
     "Qwen3, widths 2,011 and 741": (QWEN, "--set hidden_size=2011 --set moe_intermediate_size=741"),
 }
+LONG = "--set max_position_embeddings=16384"
 OTHER_SIZES = [
-    Work("prefill, 8,192 tokens", 1, 8192, 1, repeats=1),
-    Work("decode after 8,192 tokens", 1, 8192, 32, repeats=1),
+    Work("prefill, 8,192 tokens", 1, 8192, 1, options=LONG, repeats=1),
+    Work("decode after 8,192 tokens", 1, 8192, 32, options=LONG, repeats=1),
     Work("decode, batch 256", 256, 8, 8, repeats=1),
     Work("decode, batch 32, 151,936 words", 32, 8, 16, options="--set vocab_size=151936", repeats=1),
     Work(
@@ -110,14 +111,20 @@ def limit(rig: Rig, work: Work) -> float:
     return float(rows / max(read / hardware["gb_per_s"], operations / hardware["gflop_per_s"]) * 1e9)
 
 
+def time_with_share(rig: Rig, work: Work) -> Json:
+    """A shared machine's bandwidth wanders, so the higher of the limits before and after counts."""
+    before, ours, after = limit(rig, work), time_ours(rig, work), limit(rig, work)
+    return ours | {"share": ours["rate"] / max(before, after)}
+
+
 def peers(rig: Rig) -> None:
     def row(work: Work) -> list[str]:
         rates, shares, memory = [], [], 0.0
         ratios: dict[str, list[float]] = {name: [] for name in rig.peers}
         for _ in range(rig.rounds):
-            most, ours = limit(rig, work), time_ours(rig, work)
+            ours = time_with_share(rig, work)
             rates.append(ours["rate"])
-            shares.append(ours["rate"] / most)
+            shares.append(ours["share"])
             memory = max(memory, ours["peak_memory_bytes"] / (ours["weight_bytes"] + ours["cache_bytes"]))
             for name, command in rig.peers.items():
                 ratios[name].append(ours["rate"] / time_peer(rig, command, work, ours["threads"]))
@@ -143,8 +150,7 @@ def modes(rig: Rig) -> None:
 
 def wide(rig: Rig) -> None:
     def cell(work: Work) -> str:
-        rate = time_ours(rig, work)["rate"]
-        return f"{rate:.0f} ({rate / limit(rig, work):.0%})"
+        return "{rate:.0f} ({share:.0%})".format(**time_with_share(rig, work))
 
     def model_rows() -> Iterator[list[str]]:
         for name, (model, options) in OTHER_MODELS.items():

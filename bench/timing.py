@@ -17,16 +17,18 @@ GPT_OSS = BENCH / "gpt-oss-4-layers.json"
 Json = dict[str, Any]
 
 
-def output_of(*command: object) -> str:
-    return subprocess.run([str(part) for part in command], check=True, capture_output=True, text=True).stdout
+def output_of(*command: object, passing: Sequence[int] = (0,)) -> str:
+    """With standard error, where some peers print their tables."""
+    done = subprocess.run([str(part) for part in command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if done.returncode not in passing:
+        sys.exit(done.stdout)
+    return done.stdout
 
 
 def seconds_of(*command: object) -> float:
     """Status 1 is a verdict, and no failure."""
     start = time.perf_counter()
-    done = subprocess.run([str(part) for part in command], capture_output=True, text=True)
-    if done.returncode not in (0, 1):
-        sys.exit(done.stdout + done.stderr)
+    output_of(*command, passing=(0, 1))
     return time.perf_counter() - start
 
 

@@ -15,28 +15,33 @@ void Team::run(size_t count, size_t cost, FunctionRef<void(size_t, size_t)> work
     for (size_t item = 0; item < count; ++item) work(item, 0);
     return;
   }
-  // Runs of neighbouring items keep a thread's reads sequential; many runs absorb a slow thread. An eager
-  // team deals them out instead, or the first thread could finish small work before the others wake.
-  const auto run_length = static_cast<int>(std::clamp<size_t>(count / (threads_ * 16), 1, 1024));
-  omp_set_schedule(eager_ ? omp_sched_static : omp_sched_dynamic, run_length);
+  // Runs of neighbouring items keep a thread's reads sequential. They shrink toward the end, so that the
+  // threads finish together. An eager team deals items out instead, or the first thread could finish small
+  // work before the others wake.
+  std::atomic<size_t> taken = 0;
   std::atomic<size_t> failed_item = count;
   std::exception_ptr failure;
+  const auto attempt = [&](size_t item, size_t thread) {
+    try {
+      if (item < failed_item.load(std::memory_order_relaxed)) work(item, thread);
+    } catch (...) {
+#pragma omp critical
+      if (item < failed_item) {
+        failed_item = item;
+        failure = std::current_exception();
+      }
+    }
+  };
 #pragma omp parallel num_threads(threads_)
   {
     const size_t thread = omp_get_thread_num();
-    if (thread == 0) widest_ = std::max<size_t>(widest_, omp_get_num_threads());
-#pragma omp for schedule(runtime) nowait
-    for (size_t item = 0; item < count; ++item) {
-      if (item > failed_item.load(std::memory_order_relaxed)) continue;
-      try {
-        work(item, thread);
-      } catch (...) {
-#pragma omp critical
-        if (item < failed_item) {
-          failed_item = item;
-          failure = std::current_exception();
-        }
-      }
+    const size_t granted = omp_get_num_threads();
+    if (thread == 0) widest_ = std::max(widest_, granted);
+    for (size_t item = thread; eager_ && item < count; item += granted) attempt(item, thread);
+    for (size_t seen = 0; !eager_ && (seen = taken.load(std::memory_order_relaxed)) < count;) {
+      const size_t length = 1 + (count - seen) / (4 * granted);
+      const size_t first = taken.fetch_add(length, std::memory_order_relaxed);
+      for (size_t item = first; item < std::min(count, first + length); ++item) attempt(item, thread);
     }
   }
   if (failure) std::rethrow_exception(failure);

@@ -14,6 +14,9 @@ struct Plus {
 struct AddSquare {
   COBATCH_INLINE float operator()(float sum, float value) const { return std::fma(value, value, sum); }
 };
+struct AddTimesZero {
+  COBATCH_INLINE float operator()(float sum, float value) const { return sum + 0.0F * value; }
+};
 struct Larger {
   COBATCH_INLINE float operator()(float first, float second) const { return math::max(first, second); }
 };
@@ -98,11 +101,9 @@ COBATCH_INLINE void merge_block(SoftmaxTerms& state, std::span<float> output, So
   for (size_t i = 0; i < output.size(); ++i) output[i] = rescaling.merge(output[i], block_output[i]);
 }
 
+// Zero times an infinity is NaN.
 COBATCH_INLINE bool all_finite(std::span<const float> row) {
-  uint32_t carries = 0;  // only an exponent of all ones carries into the top bit
-#pragma omp simd reduction(| : carries)
-  for (size_t i = 0; i < row.size(); ++i) carries |= (bits_of(row[i]) & 0x7f800000U) + 0x00800000U;
-  return carries >> 31 == 0;
+  return reduce_row(row, 0.0F, AddTimesZero(), Plus()) == 0.0F;
 }
 
 }  // namespace cobatch

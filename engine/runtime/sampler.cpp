@@ -1,6 +1,8 @@
 #include "engine/runtime/sampler.h"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 #include <utility>
 
 #include "engine/numerics/random.h"
@@ -31,6 +33,23 @@ class Podium {
   float second_ = -math::kInfinity;
 };
 
+// Candidates in the order of their tokens. A radix sort of the keys leaves ties in that order.
+void sort_best_first(std::vector<uint64_t>& candidates, std::vector<uint64_t>& spare) {
+  spare.resize(candidates.size());
+  for (size_t shift = 32; shift < 64; shift += 8) {
+    std::array<uint32_t, 256> places{};
+    for (const uint64_t candidate : candidates) ++places[candidate >> shift & 255];
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), 0U);
+    for (const uint64_t candidate : candidates) spare[places[candidate >> shift & 255]++] = candidate;
+    candidates.swap(spare);
+  }
+}
+
+// Smaller is better.
+uint64_t candidate_of(std::span<const float> logits, Token token) {
+  return uint64_t{descending_key(logits[token])} << 32 | token;
+}
+
 }  // namespace
 
 Sample Sampler::sample(std::span<const float> logits, const Sequence& sequence) {
@@ -42,46 +61,39 @@ Sample Sampler::sample(std::span<const float> logits, const Sequence& sequence) 
   }
   // Each token gets noise of its own, so a small change of the logits rarely changes the sample.
   const Random random = Random(sampling.seed.value_or(0)).fork(sequence.tokens.size());
-  keep_candidates(logits, sampling);
-  for (const uint64_t candidate : candidates_) {
-    const auto token = static_cast<Token>(candidate);
-    podium.offer(token, logits[token] + sampling.temperature * random.gumbel(token));
+  const uint64_t worst = worst_kept(logits, sampling);
+  for (Token token = 0; token < logits.size(); ++token) {
+    if (candidate_of(logits, token) <= worst)
+      podium.offer(token, logits[token] + sampling.temperature * random.gumbel(token));
   }
   return podium.result();
 }
 
-void Sampler::keep_candidates(std::span<const float> logits, const Sampling& sampling) {
+uint64_t Sampler::worst_kept(std::span<const float> logits, const Sampling& sampling) {
+  const bool limited = sampling.top_k > 0 && sampling.top_k < logits.size();
+  if (!limited && sampling.top_p >= 1.0F) return UINT64_MAX;
   candidates_.resize(logits.size());
-  for (Token token = 0; token < logits.size(); ++token) {
-    candidates_[token] = uint64_t{descending_key(logits[token])} << 32 | token;
+  for (Token token = 0; token < logits.size(); ++token) candidates_[token] = candidate_of(logits, token);
+  // The weights are summed by rank under top-k, and otherwise by token.
+  if (limited) {
+    std::ranges::nth_element(candidates_, candidates_.begin() + static_cast<ptrdiff_t>(sampling.top_k));
+    candidates_.resize(sampling.top_k);
+    std::ranges::sort(candidates_);
+    if (sampling.top_p >= 1.0F) return candidates_.back();
   }
-  const size_t top_k = sampling.top_k == 0 ? logits.size() : std::min(sampling.top_k, logits.size());
-  if (top_k == logits.size() && sampling.top_p >= 1.0F) return;
+  weights_.resize(candidates_.size());
+  std::ranges::transform(candidates_, weights_.begin(),
+                         [&](uint64_t one) { return logits[static_cast<Token>(one)]; });
+  const float max = row_max(logits);
+  const float temperature = sampling.temperature;
+  for (float& weight : weights_) weight = math::exp((weight - max) / temperature);
+  if (!limited) sort_best_first(candidates_, spare_);
 
-  size_t sorted = 0;
-  const auto sort_up_to = [&](size_t end) {
-    const auto at = [&](size_t index) { return candidates_.begin() + static_cast<ptrdiff_t>(index); };
-    std::nth_element(at(sorted), at(end), candidates_.end());
-    std::sort(at(sorted), at(end));
-    sorted = end;
-  };
-  if (top_k < logits.size()) sort_up_to(top_k);
-  candidates_.resize(top_k);
-  if (sampling.top_p < 1.0F) {
-    const float max = row_max(logits);
-    const auto weight = [&](size_t index) {
-      return math::exp((logits[static_cast<Token>(candidates_[index])] - max) / sampling.temperature);
-    };
-    weights_.resize(top_k);
-    for (size_t index = 0; index < top_k; ++index) weights_[index] = weight(index);
-    const double needed = static_cast<double>(sampling.top_p) * row_sum(weights_);
-    size_t kept = 0;
-    for (double mass = 0; kept < top_k && (kept == 0 || mass < needed); mass += weight(kept++)) {
-      if (kept == sorted) sort_up_to(std::min(top_k, 8 * sorted + 64));  // the nucleus is usually small
-    }
-    candidates_.resize(kept);
-  }
-  std::ranges::sort(candidates_, {}, [](uint64_t candidate) { return static_cast<Token>(candidate); });
+  const double needed = static_cast<double>(sampling.top_p) * row_sum(weights_);
+  size_t kept = 0;
+  for (double mass = 0; kept < candidates_.size() && (kept == 0 || mass < needed); ++kept)
+    mass += weights_[limited ? kept : static_cast<Token>(candidates_[kept])];
+  return candidates_[kept - 1];
 }
 
 }  // namespace cobatch

@@ -18,9 +18,11 @@ class Sampler {
   virtual Sample sample(std::span<const float> logits, const Sequence& sequence);
 
  private:
-  void keep_candidates(std::span<const float> logits, const Sampling& sampling);
+  // The last candidate that top-k and then top-p leave.
+  uint64_t worst_kept(std::span<const float> logits, const Sampling& sampling);
 
   std::vector<uint64_t> candidates_;  // descending_key of the logit, then the token
+  std::vector<uint64_t> spare_;
   std::vector<float> weights_;
 };
 

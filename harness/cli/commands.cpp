@@ -1,11 +1,16 @@
 #include "harness/cli/commands.h"
 
+#include <malloc.h>
+
 #include "engine/numerics/contract.h"
 #include "harness/cli/common.h"
 
 namespace cobatch {
 
 int run_program(int argc, const char* const* argv) {
+  // Each case allocates its tensors anew, and the system would clear fresh pages for them every time.
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, 1 << 30);
   try {
     CommandLine line("Shows when a language model's answer depends on the requests batched with it, and why.",
                      fmt::format("cobatch {} (numerics {})", COBATCH_VERSION, kNumericsVersion),

@@ -10,7 +10,18 @@
 namespace cobatch {
 namespace {
 
-Hash convert(XXH128_hash_t hash) { return {hash.low64, hash.high64}; }
+// The library's dispatchers leave the upper halves of the vector registers in use, after which all SSE code
+// runs several times slower.
+void leave_vectors() {
+#ifndef XXH_INLINE_ALL
+  if (__builtin_cpu_supports("avx")) asm volatile("vzeroupper");
+#endif
+}
+
+Hash convert(XXH128_hash_t hash) {
+  leave_vectors();
+  return {hash.low64, hash.high64};
+}
 
 }  // namespace
 
@@ -30,6 +41,7 @@ Hasher::~Hasher() = default;
 void Hasher::reset() { XXH3_128bits_reset(&state_->xxh); }
 void Hasher::add(std::span<const std::byte> bytes) {
   XXH3_128bits_update(&state_->xxh, bytes.data(), bytes.size());
+  leave_vectors();
 }
 Hash Hasher::digest() const { return convert(XXH3_128bits_digest(&state_->xxh)); }
 

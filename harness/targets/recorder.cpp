@@ -81,12 +81,13 @@ void Recorder::record(TracePoint point, size_t row, Hash hash) {
 }
 
 void Recorder::on_output(TracePoint point, size_t row, std::span<const float> values) {
+  const Hash hash = hash_bytes(std::as_bytes(values));  // first, as it fetches from memory faster
   if (!all_finite(values)) {
     const std::scoped_lock lock(non_finite_mutex_);
     std::optional<Location>& first = slots_[row].watch->trace.non_finite;
     first = std::min(first.value_or(next_location(row)), next_location(row));
   }
-  record(point, row, hash_bytes(std::as_bytes(values)));
+  record(point, row, hash);
 }
 
 void Recorder::on_cache_entry(size_t request, size_t index, std::span<const Bf16> entry) {

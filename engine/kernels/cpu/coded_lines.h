@@ -78,22 +78,19 @@ class Fp8Widener {
 #pragma GCC unroll 16
     for (size_t column = 0; column < kPanelWidth; column += kLanes) {
       const auto codes = hn::LoadU(Shorts(), reinterpret_cast<const int16_t*>(line) + column);
-      const auto even = hn::ShiftRight<16>(round_upper(hn::ShiftLeft<8>(codes), column));
-      const auto odd = hn::And(round_upper(codes, column), hn::Set(Pairs(), 0xffff0000U));
-      hn::Store(hn::Or(odd, even), Pairs(), out + column);
+      hn::Store(round_pairs(upper(hn::ShiftLeft<8>(codes), column), upper(codes, column)), Pairs(),
+                out + column);
     }
   }
 
  private:
   using Shorts = hn::Rebind<int16_t, Floats>;
 
-  // For the code in the upper byte of each short, its operand in the upper half of a word.
-  HWY_INLINE hn::Vec<Pairs> round_upper(hn::Vec<Shorts> codes, size_t column) const {
+  // The code in the upper byte of each short, times its scale.
+  HWY_INLINE Vector upper(hn::Vec<Shorts> codes, size_t column) const {
     const auto halves = hn::And(hn::ShiftRight<1>(codes), hn::Set(Shorts(), static_cast<int16_t>(0xbf80)));
     const Vector values = hn::PromoteTo(Floats(), hn::BitCast(hn::Rebind<hwy::float16_t, Floats>(), halves));
-    const auto bits = hn::BitCast(Pairs(), hn::Mul(values, hn::Load(Floats(), scales_ + column)));
-    return hn::Add(hn::Add(bits, hn::Set(Pairs(), 0x7fffU)),
-                   hn::And(hn::ShiftRight<16>(bits), hn::Set(Pairs(), 1)));
+    return hn::Mul(values, hn::Load(Floats(), scales_ + column));
   }
 
   alignas(64) float scales_[kPanelWidth];

@@ -77,7 +77,8 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, Tile tile) {
   const uint8_t* prefetch = tile.prefetch;
   const size_t prefetch_step = tile.prefetch_step * Source::kShrink;
 
-  for (size_t column = 0; column < product.outputs; column += kVectors * kLanes) {
+  const size_t outputs = kVectors * kLanes == kPanelWidth ? kPanelWidth : product.outputs;
+  for (size_t column = 0; column < outputs; column += kVectors * kLanes) {
     Vector sums[kChains][kRows][kVectors];
 #pragma GCC unroll 32
     for (size_t i = 0; i < kChains * kRows * kVectors; ++i) {
@@ -87,7 +88,7 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, Tile tile) {
     for (size_t pair = tile.first_pair; pair < tile.end_pair; pair += kChains) {
 #pragma GCC unroll 8
       for (size_t line = 0; line < kLines * kChains; ++line) {
-        __builtin_prefetch(prefetch, 0, 2);
+        __builtin_prefetch(prefetch);
         prefetch += prefetch_step;
       }
       multiply_pair(x, pair, weights.next(), sums[0]);
@@ -95,15 +96,14 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, Tile tile) {
         multiply_pair(x, pair + 1, weights.next(), sums[kChains - 1]);
     }
     float* totals = product.sums + tile.first_row * product.sums_stride + column;
-    const size_t stride = product.sums_stride;
-#pragma GCC unroll 32
-    for (size_t i = 0; i < kRows * kVectors; ++i) {
-      const size_t r = i / kVectors;
-      const size_t v = i % kVectors;
-      float* total = totals + r * stride + v * kLanes;
-      Vector sum = kChains == 2 ? hn::Add(sums[0][r][v], sums[kChains - 1][r][v]) : sums[0][r][v];
-      if (tile.first_pair != 0) sum = hn::Add(hn::LoadU(Floats(), total), sum);
-      hn::StoreU(sum, Floats(), total);
+#pragma GCC unroll 8
+    for (size_t r = 0; r < kRows; ++r, totals += product.sums_stride) {
+#pragma GCC unroll 16
+      for (size_t v = 0; v < kVectors; ++v) {
+        Vector sum = kChains == 2 ? hn::Add(sums[0][r][v], sums[kChains - 1][r][v]) : sums[0][r][v];
+        if (tile.first_pair != 0) sum = hn::Add(hn::LoadU(Floats(), totals + v * kLanes), sum);
+        hn::StoreU(sum, Floats(), totals + v * kLanes);
+      }
     }
   }
 }

@@ -27,26 +27,39 @@ struct RowBlock {
   SumOrder order;
 };
 
+// An output too large for the caches is written past them, which spares reading its lines first. Such
+// stores need no fence of their own: the locked instruction with which a thread leaves its team is one.
+bool is_streamed(ConstRows y) {
+  constexpr size_t kCachedValues = size_t{1} << 20;
+  return y.count * y.width > kCachedValues && y.stride % kLanes == 0 &&
+         reinterpret_cast<uintptr_t>(y.data) % sizeof(Vector) == 0;
+}
+
 void multiply_block(std::span<const Operand* const> x, const RowBlock& block, const PanelMatrix& weights,
                     size_t panel, Panel upcoming, std::span<const float> bias, Rows y) {
   const size_t first_output = panel * kPanelWidth;
   const size_t outputs = std::min(kPanelWidth, y.width - first_output);
+  const bool streamed = outputs == kPanelWidth && is_streamed(y);
   // Many rows of y may share cache sets, which matters if their sums are taken up again for another block.
-  const bool in_place =
-      outputs == kPanelWidth && (block.rows <= kTileRows || 2 * weights.pairs() <= block.order.block);
-  alignas(kCacheLine) float sums[RowBlock::kMaxRows][kPanelWidth];
+  const bool in_place = outputs == kPanelWidth && !streamed &&
+                        (block.rows <= kTileRows || 2 * weights.pairs() <= block.order.block);
+  alignas(kCacheLine) float staged[RowBlock::kMaxRows][kPanelWidth];
   const Rows own = y.rows(block.first_row, block.rows).columns(first_output, outputs);
-  for (size_t row = 0; row < own.count && !in_place; ++row) {
-    for (size_t i = 0; i < outputs; i += kCacheLine / sizeof(float)) __builtin_prefetch(&own[row][i], 1, 2);
-  }
+  const Rows sums = in_place ? own : Rows{staged[0], own.count, outputs, kPanelWidth};
   multiply_panel({x.subspan(block.first_row, block.rows), weights.panel(block.matrix, panel), weights.pairs(),
-                  outputs, block.order, in_place ? own.data : sums[0], in_place ? own.stride : kPanelWidth,
-                  upcoming});
-  for (size_t row = 0; row < own.count && !in_place; ++row) std::copy_n(sums[row], outputs, own[row].data());
-  for (size_t row = 0; row < own.count && !bias.empty(); ++row) {
-    float* out = own[row].data();
+                  outputs, block.order, sums.data, sums.stride, upcoming});
+  for (size_t row = 0; row < own.count; ++row) {
+    float* sum = sums[row].data();
+    if (!bias.empty()) {
 #pragma omp simd
-    for (size_t i = 0; i < outputs; ++i) out[i] += bias[block.matrix * y.width + first_output + i];
+      for (size_t i = 0; i < outputs; ++i) sum[i] += bias[block.matrix * y.width + first_output + i];
+    }
+    if (streamed) {
+      for (size_t i = 0; i < kPanelWidth; i += kLanes)
+        hn::Stream(hn::Load(Floats(), sum + i), Floats(), &own[row][i]);
+    } else if (!in_place) {
+      std::copy_n(sum, outputs, own[row].data());
+    }
   }
 }
 

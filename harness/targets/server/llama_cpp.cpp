@@ -35,31 +35,31 @@ class LlamaCpp final : public Api {
 
   json body(std::span<const Order> call) const override {
     const Sampling& sampling = call[0].sampling;
-    return {
-        {"model", spec_.model},
-        {"prompt", prompts_of(call)},
-        {"n_predict", call[0].max_tokens},
-        {"ignore_eos", true},
-        {"stop", json::array()},
-        // It answers with status 500 where the generated text is not UTF-8. Logprobs come before a grammar.
-        {"grammar", R"(root ::= [\x01-\U0010FFFF]*)"},
-        {"stream", false},
-        {"return_tokens", true},
-        {"n_probs", spec_.top_logprobs},
-        {"post_sampling_probs", false},
-        {"cache_prompt", call[0].caches},
-        {"samplers", {"temperature", "top_k", "top_p"}},  // and none of the others
-        {"temperature", sampling.temperature},
-        {"top_k", sampling.top_k},
-        {"top_p", sampling.top_p},
-        {"min_p", 0},
-        {"dynatemp_range", 0},
-        {"mirostat", 0},
-        {"repeat_penalty", 1},
-        {"presence_penalty", 0},
-        {"frequency_penalty", 0},
-        {"seed",
-         sampling.seed ? static_cast<int64_t>(*sampling.seed % UINT32_MAX) : -1}};  // all ones is random
+    return {{"model", spec_.model},
+            {"prompt", prompts_of(call)},
+            {"n_predict", call[0].max_tokens},
+            {"ignore_eos", false},  // newer servers refuse it beside a grammar
+            {"stop", json::array()},
+            // The grammar never ends, so neither does the answer. It also rules out text that is not UTF-8,
+            // to which the server answers with status 500. Logprobs come before a grammar.
+            {"grammar", R"(root ::= [\x01-\U0010FFFF] root)"},
+            {"stream", false},
+            {"return_tokens", true},
+            {"n_probs", spec_.top_logprobs},
+            {"post_sampling_probs", false},
+            {"cache_prompt", call[0].caches},
+            {"samplers", {"temperature", "top_k", "top_p"}},  // and none of the others
+            {"temperature", sampling.temperature},
+            {"top_k", sampling.top_k},
+            {"top_p", sampling.top_p},
+            {"min_p", 0},
+            {"dynatemp_range", 0},
+            {"mirostat", 0},
+            {"repeat_penalty", 1},
+            {"presence_penalty", 0},
+            {"frequency_penalty", 0},
+            {"seed",
+             sampling.seed ? static_cast<int64_t>(*sampling.seed % UINT32_MAX) : -1}};  // all ones is random
   }
 
   std::vector<Completion> parse(const json& reply) const override {
