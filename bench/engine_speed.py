@@ -36,7 +36,7 @@ WORKS = [
 MXFP4 = Work("MXFP4 decode, batch 1", 1, 128, 64, GPT_OSS)
 
 FP8 = """--set 'quantization_config={"quant_method": "fp8", "weight_block_size": [128, 128]}'"""
-OTHER_MODELS = {
+OTHER_MODELS: dict[str, tuple[Path | str, str]] = {
     "Qwen3 in FP8": (QWEN, FP8),
     "gpt-oss in MXFP4": (GPT_OSS, ""),
     "Mixtral, 1 layer": ("mixtral", "--full-size --layers 1"),

@@ -123,6 +123,7 @@ ExpertService::Answer Dispatcher::run(Ops& ops, size_t step, size_t layer, const
   const std::vector<Parcel> parcels = deal(rebalance(step, layer, call.dispatch), call, watched);
   std::vector<RankMessage> orders;
   std::vector<size_t> order_bytes;
+  order_bytes.reserve(parcels.size());
   for (const Parcel& parcel : parcels) order_bytes.push_back(orders.emplace_back(parcel.order.pack()).size());
   const std::vector<RankMessage> packed = transport_->exchange(ops, layer, std::move(orders));
 

@@ -11,7 +11,7 @@ ModelChanges read_changes(const Value& table) {
   table.read("layers", changes.layers);
   table.read("full_size", changes.full_size);
   if (const Value* upcycle = table.find("upcycle")) {
-    ModelChanges::Upcycling& upcycling = changes.upcycling.emplace();
+    ModelChanges::Upcycling& upcycling = changes.upcycling.emplace(ModelChanges::Upcycling{});
     upcycle->read("experts", upcycling.experts);
     upcycling.top_k = std::min(upcycling.top_k, upcycling.experts);
     upcycle->read("top_k", upcycling.top_k);

@@ -80,7 +80,7 @@ constexpr auto enum_names(AxisKind) {
                    "tensor_ranks");
 }
 inline constexpr std::array kRankAxes{AxisKind::kRanks, AxisKind::kPlacement, AxisKind::kCopies,
-                               AxisKind::kTensorRanks};
+                                      AxisKind::kTensorRanks};
 
 // Named values of an axis that also takes numbers.
 enum class Position : uint8_t { kFirst, kMiddle, kLast };

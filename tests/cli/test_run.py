@@ -117,5 +117,13 @@ class Run(CliTest):
             self.assertIn("Examples:", self.cobatch(*command, "--help").stdout)
 
 
+class Threads(CliTest):
+    def test_rows_that_are_hashed_on_several_threads_keep_their_hashes(self):
+        scenario = "[model]\npreset = 'tiny'\nlayers = 1\n[[batch]]\nrequests = ['a', 'b']\n"
+        scenario += "".join(f"[[probe]]\nname = '{name}'\nlength = 270\nmax_tokens = 2\n" for name in "ab")
+        one, three = (self.results(scenario, "--threads", threads) for threads in (1, 3))
+        self.assertEqual(one, three)
+
+
 if __name__ == "__main__":
     unittest.main()

@@ -49,6 +49,23 @@ TEST_CASE("samples follow the distribution that temperature, top-k and top-p lea
   }
 }
 
+TEST_CASE("top-p keeps the same tokens whether or not top-k has sorted them") {
+  Draws draws(GENERATE(range(0, 20)));
+  std::vector<float> logits(3000);
+  for (float& logit : logits)
+    logit = draws.coin() ? 3 * draws.value() : static_cast<float>(draws.between(0, 3));
+  logits.back() = -200;
+  const float top_p = (draws.value() + 1) / 2;
+  Sampler sampler;
+  for (uint64_t seed = 0; seed < 10; ++seed) {
+    const auto sample = [&](size_t top_k) {
+      const Request request{{0}, 1, {1, top_k, top_p, seed}};
+      return sampler.sample(logits, {&request, {0}}).token;
+    };
+    CHECK(sample(0) == sample(logits.size() - 1));
+  }
+}
+
 TEST_CASE("a tie goes to the lower token") {
   CHECK(frequencies({1, 5, 5, 5}, {})[1] > 0.999);
   CHECK(frequencies({1, 5, 5, 5}, {1, 2})[3] == 0);

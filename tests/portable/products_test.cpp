@@ -97,6 +97,24 @@ TEST_CASE("products give the scalar kernel's bits, and are accurate") {
   CHECK(inaccurate == 0);
 }
 
+TEST_CASE("an output that is written past the caches has the bits of its parts") {
+  Draws draws(1);
+  const MatrixShape shape{1040, 3};
+  const Product product{shape, draws.values(shape.size()), draws.values(1100 * shape.inputs),
+                        draws.values(shape.outputs)};
+  const std::vector<float> expected = product.run(Isa::kScalar);
+  for (const Isa isa : available_isas()) {
+    const auto ops = make_cpu_ops(isa, KernelMode::kInvariant, Team(2));
+    const Buffer buffer = ops->allocate(product.rows() * shape.outputs * sizeof(float));
+    const Rows y{buffer.as<float>(), product.rows(), shape.outputs};
+    ops->matmul({product.x.data(), product.rows(), shape.inputs}, *product.pack(*ops), product.bias, y);
+    size_t wrong = 0;
+    for (size_t row = 0; row < y.count; ++row)
+      wrong += std::ranges::equal(y[row], std::span(expected).subspan(row * (y.width + 1), y.width)) ? 0 : 1;
+    CHECK(wrong == 0);
+  }
+}
+
 TEST_CASE("FP8 and MXFP4 weights give the bits of their bf16 expansion") {
   const uint64_t seed = GENERATE(range(0, 40));
   CAPTURE(seed);

@@ -114,9 +114,10 @@ class RowwiseOps : public Ops {
 
   void scale(Scaling scaling, Rows x, float by) override {
     for_rows(x, [=](size_t row) {
-      const std::span<float> values = x[row];
+      float* values = x[row].data();
+      const size_t width = x.width;
 #pragma omp simd
-      for (size_t i = 0; i < values.size(); ++i) values[i] = scaled(scaling, values[i], by);
+      for (size_t i = 0; i < width; ++i) values[i] = scaled(scaling, values[i], by);
     });
   }
 
