@@ -16,6 +16,7 @@ from kernel_tables import BUILD, ROOT, table
 Row = dict[str, Any]
 
 SIZES = range(2, 9)
+LENGTHS = ["as the probe", "1 to 74", "160"]
 BY_SIZE = f"""
 repeats = 5
 [[probe]]
@@ -24,6 +25,7 @@ max_tokens = 12
 [vary]
 batch_size = {list(SIZES)}
 neighbours = "random"
+neighbour_length = ["same", "mixed", 160]
 [[engine]]
 server = {{ api = "llama.cpp" }}
 """
@@ -55,9 +57,10 @@ def summary(row: Row) -> list[object]:
     ]
 
 
-def by_size(row: Row) -> list[object]:
-    depths = [[case["depth"] for case in row["cases"] if case["at"][1] == index] for index in range(len(SIZES))]
-    return [row["verdict"], *(CHANGED[max(found, key=DEPTHS.index)] for found in depths)]
+def by_size(row: Row, length: int) -> list[object]:
+    cases = [case for case in row["cases"] if case["at"][4] == length]
+    depths = [[case["depth"] for case in cases if case["at"][1] == index] for index in range(len(SIZES))]
+    return [row["verdict"], LENGTHS[length], *(CHANGED[max(found, key=DEPTHS.index)] for found in depths)]
 
 
 def llama_tables(folder: Path) -> tuple[list[list[object]], list[list[object]]]:
@@ -71,7 +74,8 @@ def llama_tables(folder: Path) -> tuple[list[list[object]], list[list[object]]]:
     for slots in (8, 1):
         with helpers["llama_server"](model, slots) as url:
             server = "--server", url, "--api", "llama.cpp", "--wait", "120"
-            sizes.append([slots, *by_size(run(BY_SIZE, *server))])
+            row = run(BY_SIZE, *server)
+            sizes += [[slots, *by_size(row, length)] for length in range(len(LENGTHS))]
             for name, scenario in examples.items():
                 row = run(scenario, *server)
                 others.append([name, slots, *summary(row), note(row, "size")])
@@ -109,7 +113,7 @@ conda-forge's CPU build, {re.findall(r"version: .*", build)[0]}, on one thread. 
 
 What changes for a greedy probe of 37 tokens and 12 generated ones, by batch size, with the probe first and last:
 
-{table("slots, verdict, " + ", ".join(map(str, SIZES)), sizes)}
+{table("slots, verdict, neighbours' tokens, " + ", ".join(map(str, SIZES)), sizes)}
 With one slot nothing is ever batched, so equal answers are no evidence.
 
 The scenarios in [examples/servers](../examples/servers), with no other request:
@@ -118,7 +122,8 @@ The scenarios in [examples/servers](../examples/servers), with no other request:
 ## transformers
 
 transformers {version("transformers")} on PyTorch {version("torch")} and the CPU, through the
-[adapter](../docs/protocol.md), on checkpoints in `tests/fixtures`. The batches have 2, 8 and 32 requests.
+[adapter](../docs/protocol.md), on checkpoints in `tests/fixtures`.
+The batches have 2, 8 and 32 requests, of equal and of mixed lengths.
 
 {table("checkpoint, dtype, verdict, cause, differ, answers, depth, first difference", transformers_table())}""")
 

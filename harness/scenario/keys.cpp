@@ -90,7 +90,8 @@ Type vary_type() {
        "prompt with another end, tokens with large activations, or its first token over and over. Default: "
        "the first three."},
       {"neighbour_length", Type::list(Type::either(length(), Type::choice(spellings("same", "mixed")))),
-       "Tokens in a neighbour's prompt; \"mixed\" draws each up to twice the probe's. Default \"same\"."},
+       "Tokens in a neighbour's prompt; \"mixed\" draws each up to twice the probe's. Default \"same\", and "
+       "both if an engine is a server or a command."},
       {"arrival", Type::list(Type::integer(-1.0 * kMaxRequestTokens, kMaxRequestTokens)),
        "Steps by which the probe comes after its neighbours; negative for before. Default 0."},
       {"draws", Type::integer(1, kMaxCases),

@@ -25,6 +25,12 @@ std::vector<AxisValue> default_values(AxisKind kind, const Scenario& scenario) {
       return {named(Position::kFirst), named(Position::kLast)};
     case AxisKind::kNeighbours:
       return {named(Neighbours::kRandom), named(Neighbours::kCopies), named(Neighbours::kCrowding)};
+    case AxisKind::kNeighbourLength:
+      // Real engines group or pad requests by length, and some are invariant among equal lengths alone.
+      if (std::ranges::all_of(scenario.engines,
+                              [](const EngineSpec& engine) { return engine.model != nullptr; }))
+        return values;
+      return {{"same", 0, true}, {"mixed", 1, true}};
     default:
       return values;
   }

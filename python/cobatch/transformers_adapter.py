@@ -7,6 +7,7 @@ It needs nothing else of the package. For another engine, copy it and rewrite `E
 
 import argparse
 import hashlib
+import inspect
 import json
 import os
 import re
@@ -29,6 +30,8 @@ class Engine:
         self.checkpoint = checkpoint
         loader: Any = transformers.AutoModelForCausalLM
         self.model = loader.from_pretrained(checkpoint, dtype=dtype, attn_implementation=attention).to(device).eval()
+        renamed = "cache" in inspect.signature(self.model.forward).parameters
+        self.cache_argument = "cache" if renamed else "past_key_values"
         self.caches: dict[int, list[torch.Tensor]] = {}  # by request, then layer; keys and values in turn
         self.outputs: dict[str, torch.Tensor] = {}  # of the last pass, in the order in which the modules ended
         for name, module in self.model.named_modules():
@@ -68,10 +71,12 @@ class Engine:
             input_ids=tokens.to(device),
             position_ids=positions.to(device),
             attention_mask=mask.to(device),
-            past_key_values=cache,
             logits_to_keep=torch.tensor(columns, device=device),
             use_cache=True,
+            **{self.cache_argument: cache},
         ).logits
+        if cache.get_seq_length() != past + width:
+            raise RuntimeError("the model did not use the cache that it was given")
         for n, row in enumerate(rows):
             own = slice(past - row["position"], past + len(row["tokens"]))
             self.caches[row["request"]] = [

@@ -169,6 +169,8 @@ class Mock:
 
     def llama_cpp(self, body):
         need(body, PENALTIES | {"top_k", "min_p", "seed", "repeat_penalty", "ignore_eos", "return_tokens"})
+        if body["ignore_eos"] and body.get("grammar"):
+            raise ValueError("EOG tokens cannot be banned when a grammar is set")
         seed, salt = body["seed"] if body["seed"] >= 0 else None, "" if body["cache_prompt"] else None
         jobs = [
             Job(ids, body["n_predict"], body["temperature"], seed, body["n_probs"], salt)

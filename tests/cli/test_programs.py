@@ -101,7 +101,7 @@ class OtherPrograms(CliTest):
 
     def test_logits_alone(self):
         row = self.toy("", cases=CASES + "pad_to = [1, 8]\n")
-        self.assertEqual((row["verdict"], row["sight"], row["cases_skipped"]), ("invariant", "logits", 2))
+        self.assertEqual((row["verdict"], row["sight"], row["cases_skipped"]), ("invariant", "logits", 4))
         self.assertIn("runs ", self.cobatch("list", "deep").stdout)
 
     def test_the_cause_is_found_by_experiment(self):
@@ -148,7 +148,7 @@ class OtherPrograms(CliTest):
 
     def test_cases_before_a_failure_are_kept(self):
         row = self.toy("if len(rows) == 5: sys.exit(1)", status=3)
-        self.assertEqual((row["cases_run"], row["verdict"], row["passed"]), (1, "inconclusive", False))
+        self.assertEqual((row["cases_run"], row["verdict"], row["passed"]), (2, "inconclusive", False))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import resource
 import shutil
 import unittest
 
-from support import CHECKPOINTS, SMALL, CliTest
+from support import CHECKPOINTS, ROOT, SMALL, CliTest
 
 
 class Recorded(CliTest):
@@ -120,6 +120,24 @@ class Diff(CliTest):
         self.diff("--bisect", status=125)
         self.cobatch("diff", "a.json", "absent.json", "--bisect", status=125)
         self.cobatch("run", self.write("s.toml", SMALL + "draws = 100000"), "--timeout", 0.1, "--bisect", status=125)
+
+
+class Released(CliTest):
+    def assert_holds(self, whole, part):
+        if isinstance(part, dict):
+            for key, value in part.items():
+                self.assert_holds(whole[key], value)
+        elif isinstance(part, list):
+            for pair in zip(whole, part, strict=True):
+                self.assert_holds(*pair)
+        else:
+            self.assertEqual(whole, part)
+
+    def test_what_the_first_release_stored_opens_whole(self):
+        shutil.copytree(ROOT / "tests/fixtures/format-1", self.folder, dirs_exist_ok=True)
+        self.assert_holds(self.json_of("report", "run.json")["results"], self.read_json("run.json")["results"])
+        self.cobatch("run", "s.toml", "--require-hashes", "--json", "now.json")
+        self.assertIn("2 unchanged", self.cobatch("diff", "run.json", "now.json").stdout)
 
 
 if __name__ == "__main__":

@@ -72,7 +72,7 @@ class EveryApi:
 
     def test_invariant(self):
         row = self.expect("invariant", "showed running at once: 4", self.mock(self.api))
-        self.assertEqual((row["target"], row["sight"], row["model"], row["cases_run"]), ("server", "logits", "toy", 2))
+        self.assertEqual((row["target"], row["sight"], row["model"], row["cases_run"]), ("server", "logits", "toy", 4))
 
     def test_dependent_in_the_last_bit(self):
         row = self.expect(
@@ -257,7 +257,7 @@ class Axes(ServerTest):
         server = self.mock("vllm")
         cases = CASES.replace('"random"', '["random", "crowding"]') + "threads = [1, 2]\n"
         row = self.expect("invariant", "the axis 'threads' is skipped", server, cases=cases)
-        self.assertEqual((row["cases_run"], row["cases_skipped"]), (2, 6))
+        self.assertEqual((row["cases_run"], row["cases_skipped"]), (4, 12))
         row = self.row(server, "--require", "threads", cases=cases)
         self.assertEqual(row["failures"], ["'threads' is required, but was skipped"])
         self.expect("inconclusive", "nothing varied", server, cases=ALONE + "page_size = [1, 2]\n")
@@ -351,7 +351,7 @@ class Client(ServerTest):
 
     def test_concurrency(self):
         server = self.mock("sglang")
-        self.expect("invariant", "1 case skipped: --concurrency allows 3", server, "--concurrency", 3)
+        self.expect("invariant", "2 cases skipped: --concurrency allows 3", server, "--concurrency", 3)
         self.assertEqual(max(len(listed(body["input_ids"])) for body in server.posts()), 2)
 
     def test_a_key_goes_only_where_the_command_line_says(self):
