@@ -42,7 +42,7 @@ TEST_CASE("under the shim, a missing barrier or wait changes the result", "[shim
 TEST_CASE("the shim refuses host memory in a kernel", "[shim]") {
   std::vector<float> values(4);
   const Rows y{values.data(), 1, values.size()};
-  shim::host_device().launch(grid_over(y), Divide{2.0F, y});
+  shim::host_device().launch(grid_over(y), Scale{Scaling::kDivide, 2.0F, y});
   CHECK_THROWS_WITH(shim::host_device().wait(), ContainsSubstring("handed host memory"));
 }
 #endif
