@@ -114,7 +114,7 @@ conda-forge's CPU build, {re.findall(r"version: .*", build)[0]}, on one thread. 
 What changes for a greedy probe of 37 tokens and 12 generated ones, by batch size, with the probe first and last:
 
 {table("slots, verdict, neighbours' tokens, " + ", ".join(map(str, SIZES)), sizes)}
-With one slot nothing is ever batched, so equal answers are no evidence.
+A verdict covers all three lengths. With one slot nothing is ever batched, so equal answers are no evidence.
 
 The scenarios in [examples/servers](../examples/servers), with no other request:
 
