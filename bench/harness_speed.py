@@ -3,6 +3,7 @@
 import json
 import random
 import runpy
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -34,6 +35,10 @@ batch_size = 2
 position = "first"
 neighbours = "random"
 draws = {draws}
+"""
+CHECK_IN_PYTHON = """
+import cobatch
+cobatch.check_kernel(lambda x: x * x, op="rowwise", inputs=[{width}], arrays="numpy")
 """
 
 
@@ -97,17 +102,21 @@ def growth(rig: Rig) -> None:
         ]
 
     tiny = rig.write("hunt.toml", TINY.format(draws=1))
+    kernel = "kernel", "invariant", "--op", "matmul", "--sweep", 64, "--max-rows", 256
     commands: list[tuple[str, int, Callable[[int], list[object]]]] = [
         ("`run`, cases that differ", 1000, run),
         ("`report --html`, cases", 1000, lambda n: ["report", rig.work / f"{n}.json", "--html", rig.work / "r.html"]),
         ("`run`, probes from a file", 1000, prompts),
         ("`hunt`, tokens", 200_000, lambda n: ["hunt", tiny, "--tokens", n, "--out", rig.work / "found.toml"]),
+        ("`kernel`, outputs", 768, lambda n: [*kernel, "--shape", f"2048x{n}"]),
         ("`route`, tokens", 2000, route),
         ("`tokenize`, lines", 20_000, tokenize),
     ]
 
-    def row(name: str, size: int, command: Callable[[int], list[object]]) -> list[str]:
-        small, large = (seconds_of(rig.cobatch, *command(n)) for n in (size, 10 * size))
+    def row(name: str, size: int, command: Callable[[int], list[object]], program: object = rig.cobatch) -> list[str]:
+        small, large = (seconds_of(program, *command(n)) for n in (size, 10 * size))
         return [name, f"{size:,}", f"{small:.2f}", f"{large:.2f}", f"{large / small:.1f}x"]
 
-    print_table(["Command", "Size", "Seconds", "At ten times", "Growth"], (row(*command) for command in commands))
+    rows = [row(*command) for command in commands]
+    rows.append(row("`check_kernel`, width", 1024, lambda n: ["-c", CHECK_IN_PYTHON.format(width=n)], sys.executable))
+    print_table(["Command", "Size", "Seconds", "At ten times", "Growth"], rows)
