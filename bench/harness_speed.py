@@ -42,21 +42,24 @@ cobatch.check_kernel(lambda x: x * x, op="rowwise", inputs=[{width}], arrays="nu
 """
 
 
-def against_server(rig: Rig, checkpoint: Path, threads: int) -> list[str]:
-    """Our time includes loading the model. The server's does not."""
+def against_server(rig: Rig, checkpoint: Path, threads: int) -> list[list[str]]:
+    """Our time includes loading the model. The server's does not.
+
+    Ours runs twice in a row, since a hypervisor may take back idle memory, and be slow to supply it again.
+    """
     serve = runpy.run_path(str(BENCH.parent / "tests/cli/llama_server.py"))["llama_server"]
     scenario = rig.write("verdict.toml", VERDICT.format(model=json.dumps(str(checkpoint))))
-    ours, ratios = [], []
+    ours = rig.cobatch, "run", scenario, "--engine", "ours"
     with serve(rig.made_by("make_gguf.py", QWEN, ".gguf"), 8, threads, rig.server) as url:
         theirs = rig.cobatch, "run", scenario, "--engine", "server", "--server", url, "--wait", 300
         seconds_of(*theirs, "--case", 1)
-        for _ in range(rig.rounds):
-            ours.append(seconds_of(rig.cobatch, "run", scenario, "--engine", "ours"))
-            ratios.append(seconds_of(*theirs) / ours[-1])
-    return [
-        "6 cases, 256-token prompts",
-        f"{spread(ours, '{:.1f}')} s, {spread(ratios, '{:.1f}x')} sooner than llama-server",
-    ]
+        rounds = [[seconds_of(*command) for command in (theirs, ours, ours)] for _ in range(rig.rounds)]
+
+    def row(name: str, turn: int) -> list[str]:
+        own, ratios = [times[turn] for times in rounds], [times[0] / times[turn] for times in rounds]
+        return [name, f"{spread(own, '{:.1f}')} s, {spread(ratios, '{:.1f}x')} sooner than llama-server"]
+
+    return [row("12 cases with 256-token prompts, after a pause", 1), row("the same at once again", 2)]
 
 
 def verdicts(rig: Rig) -> None:
@@ -70,7 +73,7 @@ def verdicts(rig: Rig) -> None:
         ["`tiny`: a probe of 32 and 16 tokens, beside one neighbour", f"{spread(rates, '{:.0f}')} comparisons/s"],
     ]
     if rig.server:
-        rows.append(against_server(rig, checkpoint, rig.micro("limits")[0]["threads"]))
+        rows += against_server(rig, checkpoint, rig.micro("limits")[0]["threads"])
     print_table(["Work", "Result"], rows)
 
 
