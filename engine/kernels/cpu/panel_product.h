@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <span>
 #include <utility>
@@ -69,7 +70,7 @@ struct CodedSource {
 
 // Keeps the sums of kRows rows by some vectors of outputs in registers for a whole block.
 template <size_t kRows, size_t kChains = 1, class Source = PlainSource>
-HWY_NOINLINE void multiply_tile(const PanelProduct& product, Tile tile) {
+HWY_INLINE void multiply_tile(const PanelProduct& product, const Tile& tile) {
   constexpr size_t kVectors = kTileVectors<kRows, kChains>;
   constexpr size_t kLines = kVectors * sizeof(Vector) / kCacheLine / Source::kShrink;
   const Operand* x[kRows];
@@ -117,17 +118,26 @@ HWY_INLINE Tile first_tile(const PanelProduct& product, size_t first_pair, size_
   return {0, first_pair, end_pair, weights, next, step};
 }
 
-inline void multiply_tiles(const PanelProduct& product, Tile tile) {
-  using Kernel = void (*)(const PanelProduct&, Tile);
-  static constexpr Kernel kKernels[kTileRows] = {multiply_tile<1>, multiply_tile<2>, multiply_tile<3>,
-                                                 multiply_tile<4>, multiply_tile<5>, multiply_tile<6>};
-  const size_t rows = product.x.size();
-  for (size_t remaining = ceil_div(rows, kTileRows); remaining > 0; --remaining) {
-    const size_t height = ceil_div(rows - tile.first_row, remaining);  // even heights: 8 rows are 4 + 4
-    (product.order.chains == 2 ? multiply_tile<1, 2> : kKernels[height - 1])(product, tile);
-    tile.first_row += height;
+// `count` tiles, one below the other. Returns the tile after them.
+template <size_t kRows, size_t kChains = 1, class Source = PlainSource>
+HWY_NOINLINE Tile multiply_run(const PanelProduct& product, Tile tile, size_t count) {
+  for (; count > 0; --count) {
+    multiply_tile<kRows, kChains, Source>(product, tile);
+    tile.first_row += kRows;
     tile.prefetch += (tile.end_pair - tile.first_pair) * kPairLines * tile.prefetch_step;
   }
+  return tile;
+}
+
+inline void multiply_tiles(const PanelProduct& product, Tile tile) {
+  static constexpr std::array kRuns{multiply_run<1>, multiply_run<2>, multiply_run<3>,
+                                    multiply_run<4>, multiply_run<5>, multiply_run<kTileRows>};
+  const size_t rows = product.x.size();
+  const size_t tiles = ceil_div(rows, kTileRows);
+  const size_t height = rows / tiles;  // even heights: 8 rows are 4 + 4
+  const size_t taller = rows % tiles;
+  if (taller > 0) tile = kRuns[height](product, tile, taller);
+  (product.order.chains == 2 ? multiply_run<1, 2> : kRuns[height - 1])(product, tile, tiles - taller);
 }
 
 // For more than one row, a coded block is widened once for all.
@@ -137,7 +147,7 @@ HWY_NOINLINE void multiply_coded(const PanelProduct& product, size_t first_pair,
   alignas(kCacheLine) OperandPair block[kLargestBlock / 2][kPanelWidth];
   const Tile tile = first_tile(product, first_pair, end_pair, block[0]);
   if (product.x.size() == 1 && product.order.chains == 1) {
-    multiply_tile<1, 1, CodedSource<Widener>>(product, tile);
+    multiply_run<1, 1, CodedSource<Widener>>(product, tile, 1);
     return;
   }
   CodedLines<Widener> lines(product.panel, first_pair);
