@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times cobatch and its peers in turns, beside the machine's limits, and prints Markdown tables.
 
-It needs numpy and gguf, and for the kernels PyTorch. The models that it makes take 13 GB.
+It needs numpy, gguf, PyTorch and cobatch's own package. The models that it makes take 13 GB.
 """
 
 import argparse
