@@ -10,7 +10,9 @@ namespace cobatch {
 
 int launch(FunctionRef<int()> program) {
   constexpr const char* kSize = "OMPI_COMM_WORLD_SIZE";
-  if (environment(kSize).empty() || environment(kSize) == "1") return program();
+  if (environment(kSize).empty()) return program();
+  setenv("NO_COLOR", "1", 1);  // mpirun gives each rank a terminal, even where its own output is a file
+  if (environment(kSize) == "1") return program();
   try {
     const std::unique_ptr<World> world = open_mpi_world();
     if (!world && environment("OMPI_COMM_WORLD_RANK") != "0") return 0;

@@ -39,6 +39,7 @@ class Mpi(CliTest):
 
     def finish(self, job, status=0):
         output = job.communicate(timeout=300)[0]
+        self.assertNotIn("\x1b", output)
         self.assertIn(job.returncode, status if isinstance(status, range) else [status], output)
         return output
 
