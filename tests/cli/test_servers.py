@@ -30,6 +30,18 @@ def from_four(amount):
     return lambda step: amount * (len(step.running) >= 4)
 
 
+def last_token_from_four(amount):
+    """Gives the same answer in whichever step the fourth request arrives."""
+    met = set()
+
+    def shift(step):
+        if len(step.running) >= 4:
+            met.add(id(step.job))
+        return amount * (id(step.job) in met and len(step.job.steps) == step.job.length - 1)
+
+    return shift
+
+
 def after(calls, intercept):
     """Lets this many completions through first."""
     counter = itertools.count()
@@ -185,7 +197,8 @@ class Evidence(ServerTest):
 
     def test_chat_that_gives_only_text(self):
         self.expect("inconclusive", "only answers were compared", self.mock("openai", no_logprobs=True), "--chat")
-        row = self.expect("dependent", "", self.mock("openai", no_logprobs=True, shift=from_four(0.2)), "--chat")
+        server = self.mock("openai", no_logprobs=True, shift=last_token_from_four(0.2))
+        row = self.expect("dependent", "", server, "--chat")
         self.assertEqual((row["sight"], row["distinct_answers"]), ("tokens", 2))
         self.assertIn("the text parts at character", notes_of(row)["answer"])
 
