@@ -42,12 +42,11 @@ foreach(script IN LISTS scripts)
   if(name STREQUAL "test_mpi" AND NOT MPI_CXX_FOUND)
     continue()
   endif()
-  set(classes "")
-  if(name STREQUAL "test_servers" AND NOT CMAKE_BUILD_TYPE STREQUAL "Release")
-    set(classes LlamaCpp Vllm Sglang OpenAi)  # they read all kinds of reply; the rest mostly waits
+  if(name MATCHES "^test_server_" AND NOT CMAKE_BUILD_TYPE STREQUAL "Release")
+    continue()  # these mostly wait, and test_servers reads all kinds of reply
   endif()
   string(REPLACE "test_" "cli_" name ${name})
-  add_test(NAME ${name} COMMAND Python3::Interpreter -B ${script} ${classes})
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B ${script})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT COBATCH=$<TARGET_FILE:cobatch>)
 endforeach()
 
