@@ -35,6 +35,7 @@ Seconds read_patience() {
 class MpiWorld final : public World {
  public:
   MpiWorld() {
+    setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);  // see complete()
     int level = 0;
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
@@ -44,6 +45,7 @@ class MpiWorld final : public World {
     MPI_Comm_size(here, &size_here_);
     MPI_Comm_free(&here);
     const auto cores = static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
+    if (size_here_ > cores) spin_ = {};
     if (environment("OMP_NUM_THREADS").empty())
       omp_set_num_threads(std::clamp(cores / size_here_, 1, omp_get_max_threads()));
     try {
@@ -131,7 +133,7 @@ class MpiWorld final : public World {
   }
 
   // A blocking call would spin on a core that rank 0 may need. The pause grows with the wait, so it adds a
-  // few percent.
+  // few percent. Yielding instead would lose a whole time slice to any busy process, in every exchange.
   void complete(FunctionRef<void(MPI_Request*)> start) const {
     MPI_Request request = MPI_REQUEST_NULL;
     start(&request);
@@ -141,17 +143,14 @@ class MpiWorld final : public World {
       if (waited > patience_)
         throw RunError("a rank has not answered for {} s; COBATCH_RANK_TIMEOUT sets this limit",
                        patience_.count());
-      if (waited < Seconds(1e-3)) {
-        std::this_thread::yield();
-      } else {
-        std::this_thread::sleep_for(std::min(waited / 64, Seconds(1e-3)));
-      }
+      if (waited > spin_) std::this_thread::sleep_for(std::clamp(waited / 64, Seconds(1e-5), Seconds(1e-3)));
     }
   }
 
   int rank_ = 0;
   int size_ = 1;
   int size_here_ = 1;
+  Seconds spin_{2e-4};                 // before the first pause, if each process has a core
   Seconds patience_ = Seconds::max();  // the others wait for as long as rank 0 has other work
 };
 
