@@ -1,8 +1,10 @@
 #include <cmath>
 #include <map>
+#include <numeric>
 
 #include "engine/kernels/cpu/isa.h"
 #include "engine/model/source.h"
+#include "engine/numerics/reduce.h"
 #include "engine/runtime/engine.h"
 #include "tests/support/catch.h"
 #include "tests/support/draws.h"
@@ -63,6 +65,44 @@ TEST_CASE("top-p keeps the same tokens whether or not top-k has sorted them") {
       return sampler.sample(logits, {&request, {0}}).token;
     };
     CHECK(sample(0) == sample(logits.size() - 1));
+  }
+}
+
+// The definition, with a full sort and noise for every token that is kept. Returns the best two.
+std::pair<Token, Token> plain_sample(const std::vector<float>& logits, const Sampling& sampling) {
+  std::vector<float> weights = logits;
+  const float max = std::ranges::max(logits);
+  for (float& weight : weights) weight = math::exp((weight - max) / sampling.temperature);
+  std::vector<Token> tokens(logits.size());
+  std::iota(tokens.begin(), tokens.end(), 0);
+  std::ranges::stable_sort(tokens, std::greater(), [&](Token token) { return logits[token]; });
+  const double needed = static_cast<double>(sampling.top_p) * row_sum(weights);
+  const Random random = Random(sampling.seed.value_or(0)).fork(1);
+  std::vector<std::pair<float, Token>> scores;
+  double kept = 0;
+  for (const Token token : tokens) {
+    scores.emplace_back(-(logits[token] + sampling.temperature * random.gumbel(token)), token);
+    kept += weights[token];
+    if (kept >= needed) break;
+  }
+  std::ranges::sort(scores);
+  return {scores[0].second, scores.size() > 1 ? scores[1].second : Sample().runner_up};
+}
+
+TEST_CASE("the sampler's short cuts change no sample") {
+  const uint64_t seed = GENERATE(range(0, 150));
+  CAPTURE(seed);
+  Draws draws(seed);
+  std::vector<float> logits(draws.between(2, seed % 3 == 0 ? 3000 : 60));
+  const float spread = std::array{0.01F, 1.0F, 5.0F, 40.0F}[seed % 4];
+  for (float& logit : logits) logit = spread * (draws.between(0, 3) > 0 ? draws.value() : 0.5F);
+  logits.back() = seed % 7 == 0 ? -math::kInfinity : logits.back();
+  const float temperature = std::array{1e-38F, 0.1F, 0.7F, 1.0F, 1000.0F}[seed % 5];
+  for (uint64_t draw = 0; draw < 12; ++draw) {
+    const float top_p = draw % 4 == 0 ? 0.9999999F : 0.5F + 0.499F * draws.value();
+    const Request request{{0}, 1, {temperature, 0, top_p, draw}};
+    const Sample sample = Sampler().sample(logits, {&request, {0}});
+    CHECK(std::pair(sample.token, sample.runner_up) == plain_sample(logits, request.sampling));
   }
 }
 
