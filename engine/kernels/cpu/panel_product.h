@@ -109,11 +109,12 @@ HWY_INLINE void multiply_tile(const PanelProduct& product, const Tile& tile) {
   }
 }
 
-// While the tiles work on one block of weights, they share the fetching of the next.
+// While the tiles work on one block of weights, they share the fetching of the next, also with `other_passes`
+// over the block.
 HWY_INLINE Tile first_tile(const PanelProduct& product, size_t first_pair, size_t end_pair,
-                           const OperandPair* weights) {
-  const size_t step =
-      ceil_div(Panel::line_bytes(product.panel.format) / kPairLines, ceil_div(product.x.size(), kTileRows));
+                           const OperandPair* weights, size_t other_passes = 0) {
+  const size_t passes = ceil_div(product.x.size(), kTileRows) + other_passes;
+  const size_t step = ceil_div(Panel::line_bytes(product.panel.format) / kPairLines, passes);
   const uint8_t* next = end_pair < product.pairs ? product.panel.line(end_pair) : product.upcoming.data;
   return {0, first_pair, end_pair, weights, next, step};
 }
@@ -145,13 +146,17 @@ template <class Widener>
 HWY_NOINLINE void multiply_coded(const PanelProduct& product, size_t first_pair, size_t end_pair) {
   static_assert(kTileVectors<1, 1> * kLanes == kPanelWidth);
   alignas(kCacheLine) OperandPair block[kLargestBlock / 2][kPanelWidth];
-  const Tile tile = first_tile(product, first_pair, end_pair, block[0]);
   if (product.x.size() == 1 && product.order.chains == 1) {
-    multiply_run<1, 1, CodedSource<Widener>>(product, tile, 1);
+    multiply_run<1, 1, CodedSource<Widener>>(product, first_tile(product, first_pair, end_pair, nullptr), 1);
     return;
   }
+  Tile tile = first_tile(product, first_pair, end_pair, block[0], 1);
   CodedLines<Widener> lines(product.panel, first_pair);
-  for (size_t pair = first_pair; pair < end_pair; ++pair) lines.widen_next(block[pair - first_pair]);
+  for (size_t pair = first_pair; pair < end_pair; ++pair) {
+    __builtin_prefetch(tile.prefetch);
+    tile.prefetch += kPairLines * tile.prefetch_step;
+    lines.widen_next(block[pair - first_pair]);
+  }
   multiply_tiles(product, tile);
 }
 
