@@ -132,6 +132,22 @@ TEST_CASE("FP8 and MXFP4 weights give the bits of their bf16 expansion") {
   }
 }
 
+TEST_CASE("so do FP8 weights in blocks of many outputs, as checkpoints have them") {
+  const uint64_t seed = GENERATE(range(0, 24));
+  CAPTURE(seed);
+  Draws draws(seed);
+  Product product{{200, 300}, {}, draws.values((1 + seed % 2) * 300)};
+  const CodedWeights coded(draws, product.shape, {Encoding::kFp8, seed % 3 == 0 ? 128U : 32U},
+                           draws.one_of<size_t>({63, 64, 96, 128}));
+  product.weights = coded.values;
+  const std::vector<float> expected = product.run(available_isas().back());
+  product.coded = &coded;
+  for (const Isa isa : available_isas()) {
+    CAPTURE(name_of(isa));
+    CHECK(bits(product.run(isa)) == bits(expected));
+  }
+}
+
 TEST_CASE("only adaptive products follow the number of rows") {
   Draws draws(1);
   const Product many{{64, 300}, draws.values(size_t{64} * 300), draws.values(size_t{70} * 300)};

@@ -15,18 +15,21 @@ struct CodedWeights {
   std::vector<float> values;  // [stack][outputs][inputs], not yet rounded
 
   CodedWeights(Draws& draws, MatrixShape given)
-      : shape(given),
-        format(draws.coin() ? WeightFormat{Encoding::kMxfp4}
-                            : WeightFormat{Encoding::kFp8, draws.one_of<size_t>({32, 128})}),
-        words(shape.stack * shape.outputs * format.row_words(shape.inputs)) {
+      : CodedWeights(draws, given,
+                     draws.coin() ? WeightFormat{Encoding::kMxfp4}
+                                  : WeightFormat{Encoding::kFp8, draws.one_of<size_t>({32, 128})},
+                     1) {}
+
+  // `block_outputs` rows share their scales.
+  CodedWeights(Draws& draws, MatrixShape given, WeightFormat coding, size_t block_outputs)
+      : shape(given), format(coding), words(shape.stack * shape.outputs * format.row_words(shape.inputs)) {
+    std::vector<float> scales(format.groups(shape.inputs));
     for (size_t index = 0; index < shape.stack * shape.outputs; ++index) {
       const CodedRow row(format, shape.inputs,
                          std::span(words).subspan(index * format.row_words(shape.inputs)));
-      const bool tiny = draws.between(0, 5) == 0;  // around the floor of operands
-      for (size_t first = 0; first < shape.inputs; first += format.group) {
-        const int exponent = static_cast<int>(draws.between(0, 7)) - (tiny ? 60 : 8);
-        draw_group(draws, row, first, exponent);
-      }
+      if (index % block_outputs == 0) draw_scales(draws, scales);
+      for (size_t group = 0; group < scales.size(); ++group)
+        draw_group(draws, row, group * format.group, scales[group]);
     }
   }
 
@@ -40,13 +43,23 @@ struct CodedWeights {
   }
 
  private:
-  void draw_group(Draws& draws, const CodedRow& row, size_t first, int exponent) {
+  void draw_scales(Draws& draws, std::span<float> scales) const {
+    // The last two lie around the floor of operands, for the largest and for the smallest codes.
+    const int least = draws.one_of({-8, -8, -8, -8, -60, -50});
+    for (float& scale : scales) {
+      const float sign = draws.one_of({1.0F, 1.0F, 1.0F, -1.0F});
+      const float factor = sign * (1.5F + draws.value() / 2);
+      scale = std::ldexp(format.encoding == Encoding::kFp8 ? factor : 1.0F,
+                         least + static_cast<int>(draws.between(0, 7)));
+    }
+  }
+
+  void draw_group(Draws& draws, const CodedRow& row, size_t first, float scale) {
     const bool fp8 = format.encoding == Encoding::kFp8;
-    const float scale = std::ldexp(fp8 ? 1.5F + draws.value() / 2 : 1.0F, exponent);
     if (fp8) {
       row.set_fp8_scale(first / format.group, scale);
     } else {
-      row.scales[first / format.group] = 127 + exponent;
+      row.scales[first / format.group] = 127 + std::ilogb(scale);
     }
     for (size_t input = first; input < std::min(shape.inputs, first + format.group); ++input) {
       constexpr float kE2m1[] = {0, 0.5F, 1, 1.5F, 2, 3, 4, 6};

@@ -1,26 +1,60 @@
 // Widens the lines of a coded panel to pairs of operands.
 #pragma once
 
-#include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "engine/kernels/cpu/lanes.h"
 
 COBATCH_BEGIN_TARGET
 namespace cobatch::COBATCH_TARGET {
 
-// Two table lookups give the bytes of each code's operand under the largest scale. The true scale then comes
-// off the exponent by a saturating subtraction, which leaves a zero as it is.
+using Bytes = hn::ScalableTag<uint8_t>;
+using Halves = hn::ScalableTag<Bf16>;
+
+// A line has this many vectors of one byte for each weight. Each becomes two vectors of pairs, 16 columns
+// apart; see Panel::code_place.
+constexpr size_t kCodeVectors = 2 * kPanelWidth / sizeof(Vector);
+constexpr size_t first_column(size_t vector) { return vector % 2 * 32 + vector / 2 * kLanes; }
+
+template <size_t kSide>
+HWY_INLINE hn::Vec<Halves> join_bytes(hn::Vec<Bytes> low, hn::Vec<Bytes> high) {
+  return hn::BitCast(Halves(), kSide == 0 ? hn::InterleaveLower(Bytes(), low, high)
+                                          : hn::InterleaveUpper(Bytes(), low, high));
+}
+
+// Sixteen operands, split into bytes for the lookup that every instruction set has.
+class OperandTable {
+ public:
+  template <class OperandOf>
+  HWY_INLINE void fill(OperandOf operand_of) {
+#pragma omp simd
+    for (uint32_t index = 0; index < 16; ++index) {
+      const Bf16 operand = operand_of(index);
+      low_[index] = static_cast<uint8_t>(operand);
+      high_[index] = operand >> 8;
+    }
+  }
+
+  template <size_t kSide>
+  HWY_INLINE hn::Vec<Halves> look_up(hn::Vec<Bytes> indices) const {
+    return join_bytes<kSide>(hn::TableLookupBytes(hn::LoadDup128(Bytes(), low_), indices),
+                             hn::TableLookupBytes(hn::LoadDup128(Bytes(), high_), indices));
+  }
+
+ private:
+  alignas(16) uint8_t low_[16];
+  alignas(16) uint8_t high_[16];
+};
+
+// The table has each code's operand under the largest scale. The true scale then comes off the exponent by a
+// saturating subtraction, which leaves a zero as it is.
 class Mxfp4Widener {
  public:
   static constexpr WeightFormat kFormat{Encoding::kMxfp4};
 
   HWY_INLINE Mxfp4Widener() {
-    for (uint32_t code = 0; code < 16; ++code) {
-      const Bf16 operand = mxfp4_operand(code, kLargestMxExponent);
-      low_bytes_[code] = static_cast<uint8_t>(operand);
-      high_bytes_[code] = operand >> 8;
-    }
+    table_.fill([](uint32_t code) { return mxfp4_operand(code, kLargestMxExponent); });
   }
 
   HWY_INLINE void set_scales(const uint8_t* exponents) {
@@ -33,67 +67,75 @@ class Mxfp4Widener {
   }
 
   HWY_INLINE void widen(const uint8_t* line, OperandPair* out) const {
-    const auto low_table = hn::LoadDup128(Bytes(), low_bytes_);
-    const auto high_table = hn::LoadDup128(Bytes(), high_bytes_);
 #pragma GCC unroll 8
-    for (size_t i = 0; i < 2 * kPanelWidth / sizeof(Vector); ++i) {
+    for (size_t i = 0; i < kCodeVectors; ++i) {
       const auto both = hn::LoadU(Bytes(), line + i / 2 * sizeof(Vector));
       const auto moved =
           i % 2 == 0 ? both : hn::BitCast(Bytes(), hn::ShiftRight<4>(hn::BitCast(Pairs(), both)));
       const auto codes = hn::And(moved, hn::Set(Bytes(), 15));
-      const auto low = hn::TableLookupBytes(low_table, codes);
-      const auto high = hn::TableLookupBytes(high_table, codes);
-      const size_t column = i % 2 * 32 + i / 2 * kLanes;  // see Panel::nibble_place
-      store_scaled(hn::InterleaveLower(Bytes(), low, high), column, out);
-      store_scaled(hn::InterleaveUpper(Bytes(), low, high), column + 16, out);
+      const auto sides = std::array{table_.look_up<0>(codes), table_.look_up<1>(codes)};
+      store_scaled(sides[0], first_column(i), out);
+      store_scaled(sides[1], first_column(i) + 16, out);
     }
   }
 
  private:
-  using Bytes = hn::ScalableTag<uint8_t>;
-  using Halves = hn::ScalableTag<Bf16>;
-
-  HWY_INLINE void store_scaled(hn::Vec<Bytes> operands, size_t column, OperandPair* out) const {
+  HWY_INLINE void store_scaled(hn::Vec<Halves> operands, size_t column, OperandPair* out) const {
     const auto decrements = hn::BitCast(Halves(), hn::Load(Pairs(), decrements_ + column));
-    hn::Store(hn::BitCast(Pairs(), hn::SaturatedSub(hn::BitCast(Halves(), operands), decrements)), Pairs(),
-              out + column);
+    hn::Store(hn::BitCast(Pairs(), hn::SaturatedSub(operands, decrements)), Pairs(), out + column);
   }
 
   alignas(64) OperandPair decrements_[kPanelWidth];
-  alignas(16) uint8_t low_bytes_[16];
-  alignas(16) uint8_t high_bytes_[16];
+  OperandTable table_;
 };
 
-// An E4M3 code in the bits of an fp16 is its value over 256, subnormals included, and the CPU converts that.
+// The table has the operands of E4M3's two lowest exponents. Any other code is one of those with a sign and a
+// power of two, which change no rounding, and are added to its bits. In published checkpoints a panel's
+// columns share their scale, so the table includes it. Otherwise, or near the floor of operands, a second
+// pass scales.
 class Fp8Widener {
  public:
   static constexpr WeightFormat kFormat{Encoding::kFp8};
 
-  HWY_INLINE void set_scales(const uint8_t* scales) {
-    for (size_t column = 0; column < kPanelWidth; ++column)
-      scales_[column] = reinterpret_cast<const float*>(scales)[column] * 256;
+  HWY_INLINE void set_scales(const uint8_t* bytes) {
+    const auto* scales = reinterpret_cast<const float*>(bytes);
+    const bool shared = std::memcmp(scales, scales + 1, (kPanelWidth - 1) * sizeof(float)) == 0 &&
+                        fp8_operand(1, scales[0]) != 0;
+    pending_scales_ = shared ? nullptr : scales;
+    table_.fill([scale = shared ? scales[0] : 1.0F](uint32_t code) { return fp8_operand(code, scale); });
   }
 
   HWY_INLINE void widen(const uint8_t* line, OperandPair* out) const {
-#pragma GCC unroll 16
-    for (size_t column = 0; column < kPanelWidth; column += kLanes) {
-      const auto codes = hn::LoadU(Shorts(), reinterpret_cast<const int16_t*>(line) + column);
-      hn::Store(round_pairs(upper(hn::ShiftLeft<8>(codes), column), upper(codes, column)), Pairs(),
-                out + column);
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kCodeVectors; ++i) {
+      const auto codes = hn::LoadU(Bytes(), line + i % 2 * kPanelWidth + i / 2 * sizeof(Vector));
+      const auto lowest = hn::Min(hn::And(codes, hn::Set(Bytes(), 0x7f)),
+                                  hn::OrAnd(hn::Set(Bytes(), 8), codes, hn::Set(Bytes(), 7)));
+      const auto sides = std::array{operands<0>(codes, lowest), operands<1>(codes, lowest)};
+      hn::Store(sides[0], Pairs(), out + first_column(i));
+      hn::Store(sides[1], Pairs(), out + first_column(i) + 16);
+    }
+    if (pending_scales_ == nullptr) return;
+#pragma omp simd
+    for (size_t column = 0; column < kPanelWidth; ++column) {
+      const float even = float_of(out[column] << 16) * pending_scales_[column];
+      const float odd = float_of(out[column] & 0xffff0000U) * pending_scales_[column];
+      out[column] = to_operand(even) | OperandPair{to_operand(odd)} << 16;
     }
   }
 
  private:
-  using Shorts = hn::Rebind<int16_t, Floats>;
-
-  // The code in the upper byte of each short, times its scale.
-  HWY_INLINE Vector upper(hn::Vec<Shorts> codes, size_t column) const {
-    const auto halves = hn::And(hn::ShiftRight<1>(codes), hn::Set(Shorts(), static_cast<int16_t>(0xbf80)));
-    const Vector values = hn::PromoteTo(Floats(), hn::BitCast(hn::Rebind<hwy::float16_t, Floats>(), halves));
-    return hn::Mul(values, hn::Load(Floats(), scales_ + column));
+  template <size_t kSide>
+  HWY_INLINE hn::Vec<Pairs> operands(hn::Vec<Bytes> codes, hn::Vec<Bytes> lowest) const {
+    const auto rest = hn::BitCast(hn::RebindToSigned<Halves>(),
+                                  join_bytes<kSide>(hn::Zero(Bytes()), hn::Sub(codes, lowest)));
+    const auto sign_and_exponent =
+        hn::And(hn::BitCast(Halves(), hn::ShiftRight<4>(rest)), hn::Set(Halves(), 0x8780));
+    return hn::BitCast(Pairs(), hn::Add(table_.look_up<kSide>(lowest), sign_and_exponent));
   }
 
-  alignas(64) float scales_[kPanelWidth];
+  OperandTable table_;
+  const float* pending_scales_;
 };
 
 // The lines of a coded panel, one after another.

@@ -1,5 +1,4 @@
-// All that differs between instruction sets: the vector, the register budget, rounding, and one step of a
-// product.
+// All that differs between instruction sets: the vector, the register budget, and one step of a product.
 #pragma once
 
 #include <cstring>
@@ -32,18 +31,10 @@ HWY_INLINE Vector pinned(Vector value) {
 }
 
 // multiply_pair: sums[r][v] takes in the odd, then the even product of pair `pair` of x[r] and of `weights`.
-// round_pairs: rounds finite values to bf16, which must be 0 or above the floor.
 #ifdef COBATCH_TARGET_AVX512BF16
 
 using Operand = Bf16;
 HWY_INLINE Operand make_operand(float value) { return to_operand(value); }
-
-HWY_INLINE hn::Vec<Pairs> round_pairs(Vector even, Vector odd) {
-  const auto apart = reinterpret_cast<__m512i>(_mm512_cvtne2ps_pbh(odd.raw, even.raw));
-  const auto order =
-      hn::Add(hn::Mul(hn::Iota(Pairs(), 0), hn::Set(Pairs(), 0x10001)), hn::Set(Pairs(), kLanes << 16));
-  return {_mm512_permutexvar_epi16(order.raw, apart)};
-}
 
 template <size_t kRows, size_t kVectors>
 HWY_INLINE void multiply_pair(const Operand* const* x, size_t pair, const OperandPair* weights,
@@ -65,17 +56,6 @@ HWY_INLINE void multiply_pair(const Operand* const* x, size_t pair, const Operan
 
 using Operand = float;  // widened ahead, so that a plain load broadcasts it
 HWY_INLINE Operand make_operand(float value) { return widen(to_operand(value)); }
-
-HWY_INLINE hn::Vec<Pairs> carry_rounding(Vector values) {
-  const auto bits = hn::BitCast(Pairs(), values);
-  return hn::Add(hn::Add(bits, hn::Set(Pairs(), 0x7fffU)),
-                 hn::And(hn::ShiftRight<16>(bits), hn::Set(Pairs(), 1)));
-}
-
-HWY_INLINE hn::Vec<Pairs> round_pairs(Vector even, Vector odd) {
-  const auto upper_half = hn::Set(Pairs(), 0xffff0000U);
-  return hn::Or(hn::And(carry_rounding(odd), upper_half), hn::ShiftRight<16>(carry_rounding(even)));
-}
 
 template <size_t kHalf>
 HWY_INLINE Vector widen_weights(const OperandPair* weights) {

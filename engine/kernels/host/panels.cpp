@@ -31,14 +31,12 @@ void transpose(const Bf16* rows, size_t inputs, OperandPair* panel) {
   }
 }
 
-// A code whose operand is flushed becomes 0, so that the kernels need not know of the floor.
+// An MXFP4 code whose operand is flushed becomes 0, so that the kernels need not know of the floor.
 void clear_tiny_codes(const CodedRow& row, WeightFormat format, size_t groups) {
-  const bool fp8 = format.encoding == Encoding::kFp8;
-  for (size_t group = 0; group < groups; ++group) {
-    if ((fp8 ? fp8_operand(1, row.fp8_scale(group)) : mxfp4_operand(1, row.scales[group])) != 0) continue;
+  for (size_t group = 0; format.encoding == Encoding::kMxfp4 && group < groups; ++group) {
+    if (mxfp4_operand(1, row.scales[group]) != 0) continue;
     for (size_t input = group * format.group; input < (group + 1) * format.group; ++input) {
-      if (row.operand(format, input) == 0)
-        row.codes[fp8 ? input : input / 2] &= fp8 ? 0 : 0xf0U >> (input % 2 * 4);
+      if (row.operand(format, input) == 0) row.codes[input / 2] &= 0xf0U >> (input % 2 * 4);
     }
   }
 }
@@ -61,13 +59,13 @@ void pack_coded(RowsOf<Bf16> rows, size_t inputs, WeightFormat format, uint8_t* 
            ++pair, line += Panel::line_bytes(format)) {
         if (format.encoding == Encoding::kFp8) {
           for (size_t i = 0; i < 2; ++i)
-            std::memcpy(line + 2 * (column + i * kHalf), both[i].codes + 2 * pair, 2);
+            std::memcpy(line + i * kPanelWidth + Panel::code_place(column), both[i].codes + 2 * pair, 2);
           continue;
         }
         const uint32_t low = both[0].codes[pair];
         const uint32_t high = both[1].codes[pair];
-        line[Panel::nibble_place(column)] = (low & 15U) | high << 4;
-        line[Panel::nibble_place(column) + 1] = low >> 4 | (high & 0xf0U);
+        line[Panel::code_place(column)] = (low & 15U) | high << 4;
+        line[Panel::code_place(column) + 1] = low >> 4 | (high & 0xf0U);
       }
     }
   }
@@ -78,11 +76,11 @@ const PanelMatrix& first_of(std::span<const PanelMatrix* const> matrices) {
 }
 
 Bf16 coded_operand(Panel panel, size_t column, size_t input) {
-  const uint8_t* line = panel.line(input / 2);
+  const uint8_t* code = panel.line(input / 2) + Panel::code_place(column) + input % 2;
   const uint8_t* scales = panel.scales(input / 2);
   if (panel.format.encoding == Encoding::kFp8)
-    return fp8_operand(line[2 * column + input % 2], reinterpret_cast<const float*>(scales)[column]);
-  return mxfp4_operand(line[Panel::nibble_place(column) + input % 2] >> (column / 32 * 4), scales[column]);
+    return fp8_operand(code[column / 32 * kPanelWidth], reinterpret_cast<const float*>(scales)[column]);
+  return mxfp4_operand(*code >> (column / 32 * 4), scales[column]);
 }
 
 }  // namespace

@@ -32,10 +32,10 @@ struct Panel {
     return scales(pair) + kPanelWidth * format.scale_bytes() + pair % (format.group / 2) * line_bytes(format);
   }
 
-  // In an MXFP4 line, the two bytes that hold a column's pair: in their low nibbles for the first 32 columns.
-  // Interleaving within 16-byte lanes, which is all that every instruction set does cheaply, then yields the
-  // columns in order at any vector width.
-  static constexpr size_t nibble_place(size_t column) {
+  // The two bytes of a coded line that hold the pair of a column below 32. The other columns have the high
+  // nibbles in MXFP4, and the next 64 bytes in FP8. Interleaving within 16-byte lanes, which is all that
+  // every instruction set does cheaply, then yields the columns in order at any vector width.
+  static constexpr size_t code_place(size_t column) {
     return column % 16 / 4 * 16 + column / 16 % 2 * 8 + column % 4 * 2;
   }
 };
