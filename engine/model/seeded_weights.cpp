@@ -14,7 +14,12 @@ COBATCH_INLINE float centred(uint16_t bits) {
 }
 
 // Codes with a root mean square near 3, under scales that differ and bring it to about `spread`.
-void draw_coded_row(Random stream, WeightFormat format, size_t inputs, float spread, std::span<Bf16> words) {
+// FP8 has one scale for each square block, as in published checkpoints.
+void draw_coded_row(Random tensor, size_t number, WeightFormat format, size_t inputs, float spread,
+                    std::span<Bf16> words) {
+  const Random stream = tensor.fork(number);
+  const Random scales =
+      format.encoding == Encoding::kFp8 ? tensor.fork(number - number % format.group) : stream;
   for (size_t i = 0; i < words.size(); i += 4) {
     const uint64_t draw = stream.bits(i);
     const uint64_t codes =
@@ -25,7 +30,7 @@ void draw_coded_row(Random stream, WeightFormat format, size_t inputs, float spr
   std::fill(row.codes + ceil_div(inputs * format.pair_bytes(), 2), row.scales, 0);
   if (format.encoding == Encoding::kMxfp4 && inputs % 2 != 0) row.codes[inputs / 2] &= 15U;
   for (size_t group = 0; group < format.groups(inputs); ++group) {
-    const float scale = spread / 3 * (0.5F + stream.unit(words.size() + group));
+    const float scale = spread / 3 * (0.5F + scales.unit(words.size() + group));
     if (format.encoding == Encoding::kFp8) {
       row.set_fp8_scale(group, scale);
     } else {
@@ -49,8 +54,7 @@ class SeededWeights final : public WeightSource {
                  size_t first_row, std::span<Bf16> rows) {
         const size_t words = format.row_words(inputs);
         for (size_t row = 0; row < rows.size() / words; ++row)
-          draw_coded_row(random.fork(first_row + row), format, inputs, scale,
-                         rows.subspan(row * words, words));
+          draw_coded_row(random, first_row + row, format, inputs, scale, rows.subspan(row * words, words));
       };
     }
     return [random = random_.fork(spec.name), scale, width = spec.shape.back()](size_t first_row,

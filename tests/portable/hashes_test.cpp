@@ -40,7 +40,7 @@ TEST_CASE("a whole model gives the same hash on every instruction set and thread
 TEST_CASE("a whole model of each family gives the same hash on every instruction set") {
   using Row = std::pair<std::string, std::string>;
   const Row golden = GENERATE(values<Row>({{"latent", "6721de6ff69ab48d5e7220cdf20a9963"},
-                                           {"fp8", "93447127514109509c2f2bfa66a71e47"},
+                                           {"fp8", "04924403780789264e9f74d3440555ee"},
                                            {"mxfp4", "b9354b736d3a020b4104e5d1722c965f"},
                                            {"chunks", "68a0be9f9602337c4055c248ab2ca6fe"},
                                            {"sandwich", "3037732a2fbd7168103228cf2f0a16f5"},
