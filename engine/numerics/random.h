@@ -36,7 +36,7 @@ class Random {
 
   // The largest of logit + gumbel is a sample from the softmax of the logits.
   COBATCH_INLINE float gumbel(uint64_t draw) const { return -math::log(-math::log(unit(draw))); }
-  // Above gumbel(draw), without a logarithm: k leading ones leave 1 - unit > 2^-(k + 1), and 0.7 > ln 2.
+  // Above gumbel(draw), without a logarithm: k leading ones leave 1 - unit >= 2^-(k + 1), and 0.7 > ln 2.
   float gumbel_ceiling(uint64_t draw) const {
     return 0.7F * static_cast<float>(std::countl_one(bits(draw)) + 1);
   }

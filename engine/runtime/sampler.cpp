@@ -66,7 +66,7 @@ Ranking rank_band(std::span<const float> logits, std::span<const float> weights,
   const float bands_per_logit = last / std::log(0x1p27F / total) / weigh.temperature;
   const auto band_of = [&](Token token) {
     const float depth = (weigh.max - logits[token]) * bands_per_logit;
-    return static_cast<uint32_t>(depth < last ? depth : last);
+    return static_cast<uint32_t>(depth >= 0 && depth < last ? depth : last);
   };
   for (Token token = 0; token < logits.size(); ++token) bands[band_of(token)] += weights[token];
   Ranking ranking;
