@@ -99,7 +99,7 @@ class Fp8Widener {
 
   HWY_INLINE void set_scales(const uint8_t* bytes) {
     const auto* scales = reinterpret_cast<const float*>(bytes);
-    const bool shared = std::memcmp(scales, scales + 1, (kPanelWidth - 1) * sizeof(float)) == 0 &&
+    const bool shared = std::memcmp(bytes, bytes + sizeof(float), (kPanelWidth - 1) * sizeof(float)) == 0 &&
                         fp8_operand(1, scales[0]) != 0;
     pending_scales_ = shared ? nullptr : scales;
     table_.fill([scale = shared ? scales[0] : 1.0F](uint32_t code) { return fp8_operand(code, scale); });
